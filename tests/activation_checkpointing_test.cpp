@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <gmock/gmock.h>
 
+#include <algorithm>
 #include <array>
 #include <vector>
 
@@ -253,6 +254,23 @@ TEST(ActivationCheckpointing, MarksOnlyAForwardThatHasRunBefore) {
                                        "again 0", "again 1", "again 2", "backward 2",  //
                                        "again 0", "again 1", "backward 1",             //
                                        "again 0", "backward 0"));
+}
+
+TEST(ActivationCheckpointing, RecomputationSkipsTheOutputThatNothingReads) {
+  const auto outputs_made = [](std::string_view checkpointing, std::string_view name) {
+    Training training(with(deep(6), checkpointing));
+    training.device->ledger().start_timeline();
+    training.losses(1);
+    return std::ranges::count(training.device->ledger().finish_timeline().blocks, name,
+                              &Timeline::Block::name);
+  };
+  for (const char* schedule : {"none", "block"}) {
+    EXPECT_EQ(outputs_made(schedule, "h.1.mlp.c_proj.output"), 1);
+  }
+  EXPECT_EQ(outputs_made("block", "h.1.mlp.c_fc.output"), 2);
+  // These segments have two blocks, and the first one's output feeds the second.
+  EXPECT_EQ(outputs_made("sqrt", "h.0.mlp.c_proj.output"), 2);
+  EXPECT_EQ(outputs_made("sqrt", "h.1.mlp.c_proj.output"), 1);
 }
 
 TEST(ActivationCheckpointing, NestedWrappersRunEachLayerUnmarkedOnce) {

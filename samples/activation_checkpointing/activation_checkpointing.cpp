@@ -17,6 +17,10 @@ struct LayerChain final : Chain {
   // [layer_chain]
   void forward(std::int64_t layer, bool save) override {
     announce_after_forward(layer, save);
+    if (save && layer + 1 == end) {  // Its backward comes next, so nothing reads its output.
+      saved.push_back(layers[layer]->recompute(forward_pass, std::exchange(current, {})));
+      return;
+    }
     Forward result = layers[layer]->forward(forward_pass, current);
     current = std::move(result.output);
     if (save) saved.push_back(std::move(result.saved));  // Otherwise it is freed here.
@@ -24,7 +28,6 @@ struct LayerChain final : Chain {
 
   void backward(std::int64_t layer) override {
     announce_after_backward(layer);
-    current = {};  // The recomputed output is of no use.
     gradient = layers[layer]->backward(pass, std::move(saved.back()), std::move(gradient));
     saved.pop_back();
     end = layer;

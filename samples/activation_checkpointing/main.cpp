@@ -28,6 +28,11 @@ class Counted final : public Layer {
     return block_->forward(pass, input);
   }
 
+  Saved recompute(const Pass& pass, const Tensor& input) override {
+    if (pass.step == 0) ++recomputed_;
+    return block_->recompute(pass, input);
+  }
+
   Tensor backward(const Pass& pass, Saved saved, Tensor gradient) override {
     return block_->backward(pass, std::move(saved), std::move(gradient));
   }

@@ -35,4 +35,17 @@ Tensor Sequential::backward(const Pass& pass, Saved saved, Tensor gradient) {
 }
 // [/sequential]
 
+// Each layer's output feeds the next, so only the last can do without its own.
+Saved Sequential::recompute(const Pass& pass, const Tensor& input) {
+  pass.store.announce(names_, Access::weight);
+  Forward all = {.output = input};
+  for (const auto& layer : layers_) {
+    auto [output, saved] = layer == layers_.back() ? Forward{{}, layer->recompute(pass, all.output)}
+                                                   : layer->forward(pass, all.output);
+    all.output = std::move(output);
+    all.saved.parts.push_back(std::move(saved));
+  }
+  return std::move(all.saved);
+}
+
 }  // namespace headroom

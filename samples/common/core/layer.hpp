@@ -61,6 +61,12 @@ class Layer {
   /// afterwards. Throws OutOfMemory.
   virtual Forward forward(const Pass& pass, const Tensor& input) = 0;
 
+  /// Returns what a forward saves, for a caller that has no use for the output. A layer may
+  /// override it to skip the work that only the output needs. Throws OutOfMemory.
+  virtual Saved recompute(const Pass& pass, const Tensor& input) {
+    return forward(pass, input).saved;
+  }
+
   /// Adds to the parameters' gradients, and returns the input's. It consumes what was saved, and
   /// may overwrite `gradient`, which is the output's. A loss gets an empty one. Throws OutOfMemory.
   virtual Tensor backward(const Pass& pass, Saved saved, Tensor gradient) = 0;
@@ -78,6 +84,7 @@ class Sequential final : public Layer {
 
   std::vector<std::string> parameter_names() const override;
   Forward forward(const Pass& pass, const Tensor& input) override;
+  Saved recompute(const Pass& pass, const Tensor& input) override;
   Tensor backward(const Pass& pass, Saved saved, Tensor gradient) override;
 
  private:

@@ -31,6 +31,8 @@ class Linear final : public Layer {
   }
   // [/linear]
 
+  Saved recompute(const Pass& /*pass*/, const Tensor& input) override { return {{input}}; }
+
   Tensor backward(const Pass& pass, Saved saved, Tensor gradient) override {
     const Borrowed matrix = pass.store.borrow(name_ + ".weight", Access::weight_and_gradient);
     const Borrowed bias = pass.store.borrow(name_ + ".bias", Access::weight_and_gradient);
@@ -85,6 +87,10 @@ class Residual final : public Layer {
     apply_mask(pass.device, pass.dropout(dropout_.layer, dropout_.rate), change, output);
     add_to(pass.device, output, input);
     return {output, std::move(saved)};
+  }
+
+  Saved recompute(const Pass& pass, const Tensor& input) override {
+    return branch_->recompute(pass, input);
   }
 
   Tensor backward(const Pass& pass, Saved saved, Tensor gradient) override {
