@@ -10,7 +10,8 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from tests.benchmarks.benchmark import Benchmark, Figure, Machine, Measure
+from tests.benchmarks.benchmark import Benchmark, Figure, Machine, Measure, first_run, own_program
+from tools import reports
 
 TOPICS = ("steps", "saves", "embeddings", "offloading", "snapshots", "plans")
 BY_TOPIC: dict[str, dict[str, Benchmark]] = {
@@ -21,6 +22,11 @@ BENCHMARKS = {name: each for topic in BY_TOPIC.values() for name, each in topic.
 Samples = dict[Measure, list[dict[str, float]]]
 
 
+def probe(machine: Machine) -> dict[str, Any]:
+    """The device's name, and its best rate of matrix products in `flops`."""
+    return first_run([own_program("matmul_rate"), str(machine.threads), machine.device])
+
+
 def measure_rounds(benchmarks: list[Benchmark], machine: Machine, repeats: int) -> Samples:
     """Runs the commands in turn, so that a drift in the machine's speed touches all of them."""
     samples: Samples = {}
@@ -28,9 +34,13 @@ def measure_rounds(benchmarks: list[Benchmark], machine: Machine, repeats: int) 
         print(f"round {number} of {repeats}", file=sys.stderr)
         due = [each for each in benchmarks if number == 1 or not each.once]
         figures = [figure for each in due for figure in (each.ours, each.peer) if figure]
-        for measure in dict.fromkeys(figure.measure for figure in figures):
+        for measure in dict.fromkeys([probe, *(figure.measure for figure in figures)]):
             samples.setdefault(measure, []).append(measure(machine))
     return samples
+
+
+def best_flops(samples: Samples) -> float:
+    return max(figures["flops"] for figures in samples[probe])
 
 
 def summarize(name: str, samples: Samples) -> dict[str, Any]:
@@ -49,24 +59,30 @@ def summarize(name: str, samples: Samples) -> dict[str, Any]:
             "lowest_ratio": min(ratios),
             "highest_ratio": max(ratios),
         }
+    if benchmark.operations:
+        least_seconds = benchmark.operations / best_flops(samples)
+        row["matmul_flops"] = best_flops(samples)
+        row["matmul_share"] = least_seconds / statistics.median(ours)
+        row["peer_matmul_share"] = least_seconds / statistics.median(peers)
     return row if benchmark.target is None else row | {"target": benchmark.target}
 
 
+HEADINGS = (
+    f"{'benchmark':38}{'Headroom':>9}{'peer':>14}{'ratio':>7}{'range':>14}{'shares':>12}  at most"
+)
+
+
 def format_row(row: dict[str, Any]) -> str:
-    text = "{name:34}{value:9.3f} {unit:4}".format(**row)
+    text = "{name:38}{value:9.3f} {unit:4}".format(**row)
     if "ratio" in row:
         compared = "{peer_value:9.3f}{ratio:7.2f}  {lowest_ratio:.2f} to {highest_ratio:.2f}"
         text += compared.format(**row)
+    if "matmul_share" in row:
+        text += "{matmul_share:7.0%},{peer_matmul_share:4.0%}".format(**row)
     if "target" in row:
         is_met = row.get("ratio", row["value"]) <= row["target"]
-        text = f"{text:80}{row['target']:g}, {'met' if is_met else 'MISSED'}"
+        text = f"{text:96}{row['target']:g}, {'met' if is_met else 'MISSED'}"
     return text
-
-
-def processor_name() -> str:
-    lines = Path("/proc/cpuinfo").read_text().splitlines()
-    names = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
-    return next(names, "an unnamed processor")
 
 
 def write_report(path: Path, setting: dict[str, Any], rows: list[dict[str, Any]]) -> None:
@@ -106,8 +122,11 @@ def main() -> None:
     samples = measure_rounds([BENCHMARKS[name] for name in names], machine, options.repeats)
     rows = [summarize(name, samples) for name in names]
 
-    print(f"Device: {options.device}, with {options.threads} threads of {processor_name()}\n")
-    print(f"{'benchmark':34}{'Headroom':>9}{'peer':>14}{'ratio':>7}{'range':>14}  at most")
+    processor = reports.machine()["processor"]
+    card = {"card": samples[probe][0]["device"]} if options.device == "cuda" else {}
+    print(f"Device: {card.get('card', 'cpu')}, with {options.threads} threads of {processor}")
+    print(f"A share is of its best rate of products, {best_flops(samples) / 1e9:,.0f} GFLOP/s\n")
+    print(HEADINGS)
     print("\n".join(map(format_row, rows)), flush=True)
 
     if options.json:
@@ -115,7 +134,8 @@ def main() -> None:
             "schema": 1,
             "sample": "bench",
             "device": options.device,
-            "processor": processor_name(),
+            **card,
+            "processor": processor,
             "threads": options.threads,
             "repeats": options.repeats,
             "torch": version("torch"),

@@ -7,10 +7,10 @@ import sys
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
-ROOT = Path(__file__).parents[2]
+from tools.project import ROOT
+
 FINETUNE = [str(ROOT / "build/bin/headroom-finetune"), "--json", "-"]
 GPT2 = [*FINETUNE, "--shape", "small"]
 
@@ -43,6 +43,7 @@ class Benchmark:
     target: float | None
     unit: str = "s"
     once: bool = False  # For a slow run that measures memory, which needs no repeats.
+    operations: int | None = None  # Of the matrix products in the time that both figures give.
 
 
 def first_run(command: list[str]) -> dict[str, Any]:
@@ -57,8 +58,13 @@ def first_run(command: list[str]) -> dict[str, Any]:
     return run | {"resident_mib": usage.ru_maxrss / 1024}
 
 
+def own_program(name: str) -> str:
+    return str(ROOT / "build/tests/benchmarks" / name)
+
+
 def peer(script: str) -> list[str]:
-    return [sys.executable, str(ROOT / "tests" / script)]
+    """The command of a PyTorch script. Its tensors get huge pages, as Headroom's do."""
+    return ["env", "THP_MEM_ALLOC_ENABLE=1", sys.executable, str(ROOT / "tests" / script)]
 
 
 def scratch_folder() -> tempfile.TemporaryDirectory[str]:

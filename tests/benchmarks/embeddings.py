@@ -13,6 +13,7 @@ from tests.benchmarks.benchmark import (
     Figure,
     Machine,
     first_run,
+    own_program,
     peer,
     scratch_folder,
 )
@@ -46,7 +47,7 @@ def cached(machine: Machine) -> dict[str, float]:
     """Nanoseconds a lookup, in the median step."""
     setting = [str(machine.threads), machine.device]
     with batches_file() as path:
-        program = str(ROOT / "build/tests/benchmarks/embedding_steps")
+        program = own_program("embedding_steps")
         ours = first_run([program, path, str(ROWS), "20", *setting])
         theirs = first_run([*peer("benchmarks/embedding_peer.py"), path, str(ROWS), "8", *setting])
     seconds = ours | theirs
