@@ -4,7 +4,6 @@
 #include <gmock/gmock.h>
 
 #include <array>
-#include <cstdlib>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -13,6 +12,7 @@
 #include "headroom/host_snapshots/snapshot_file.hpp"
 #include "headroom/host_snapshots/snapshotter.hpp"
 #include "support/files.hpp"
+#include "support/long_tests.hpp"
 #include "support/plans.hpp"
 #include "support/thread_ranks.hpp"
 
@@ -151,8 +151,7 @@ void check_leg(const Leg& leg, Scenario scenario, const TemporaryFolder& folder,
 TEST(Finetune, AllTechniquesCompose) {
   // The host-code gate repeats a test for each mix of streams, so CUDA gets few draws.
   const int usual_seeds = make_test_device()->type() == DeviceType::cuda ? 2 : 16;
-  const char* is_long = std::getenv("HEADROOM_LONG_TESTS");
-  const int seeds = is_long != nullptr && *is_long == '1' ? 32 : usual_seeds;
+  const int seeds = long_tests() ? 32 : usual_seeds;
   for (int seed = 0; seed < seeds; ++seed) {
     Draws draws(100 + seed);
     Scenario plain = draws.scenario();

@@ -2,7 +2,6 @@
 
 import itertools
 import json
-import os
 import random
 import shlex
 import shutil
@@ -11,13 +10,14 @@ import uuid
 
 import pytest
 
+from tests.support.long_tests import LONG
 from tests.support.models import write_model
 from tests.support.programs import TEXT, command, finetune, report, run
 
 MIB = 2**20
 SMALL = ["--batch", "6", "--seq", "64", "--steps", "2"]
 GPT2 = ["--shape", "small", "--seq", "1024", "--dry-run"]
-SEEDS = 40 if os.environ.get("HEADROOM_LONG_TESTS") == "1" else 4
+SEEDS = 40 if LONG else 4
 CPU = ["--device", "cpu"]
 
 

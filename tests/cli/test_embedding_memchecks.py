@@ -1,7 +1,6 @@
 """The embedding sample, as a user drives it: the lesson, a replay and a store."""
 
 import math
-import os
 import random
 import resource
 import signal
@@ -11,6 +10,7 @@ import time
 import pytest
 
 from tests.support.batches import matrix, read_matrices, tensor, write_batch
+from tests.support.long_tests import LONG
 from tests.support.programs import command, report, run
 
 SAMPLE = "embedding_memchecks"
@@ -237,7 +237,7 @@ def test_after_kill_9_each_row_is_whole_and_no_older_than_the_last_flush(tmp_pat
         return unbroken[steps]
 
     delays = random.Random(0)
-    for kill in range(30 if os.environ.get("HEADROOM_LONG_TESTS") == "1" else 3):
+    for kill in range(30 if LONG else 3):
         with start_training(tmp_path / f"killed-{kill}") as process:
             flushed = wait_for_flush(process)
             time.sleep(delays.uniform(0, 0.01))

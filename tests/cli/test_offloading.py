@@ -8,11 +8,11 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.long_tests import LONG
 from tests.support.programs import ROOT, command, finetune, report, run, wait_for_step
 
 MIB = 2**20
 QUICK = ["--batch", "3", "--seq", "16", "--micro-batch", "2", "--dropout", "0.1"]
-LONG = os.environ.get("HEADROOM_LONG_TESTS") == "1"
 on_the_cpu = pytest.mark.skipif(
     os.environ.get("HEADROOM_TEST_DEVICE", "cpu") != "cpu",
     reason="a GPU's driver is resident too",

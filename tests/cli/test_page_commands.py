@@ -10,6 +10,7 @@ import subprocess
 
 import pytest
 
+from tests.support.long_tests import LONG
 from tests.support.programs import ROOT, TEXT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
@@ -61,7 +62,7 @@ def test_every_dry_run_on_the_pages_works(checkout):
     run_all(commands, checkout)
 
 
-@pytest.mark.skipif(not os.environ.get("HEADROOM_LONG_TESTS"), reason="they train: use --long")
+@pytest.mark.skipif(not LONG, reason="they train: use --long")
 @pytest.mark.parametrize("page", [*filter(commands_of, PAGES)], ids=lambda page: page.stem)
 def test_a_pages_commands_work_in_order(page, checkout):
     run_all(commands_of(page), checkout)

@@ -8,11 +8,11 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.long_tests import LONG
 from tests.support.programs import ROOT, command, finetune, report, run, wait_for_step
 from tests.support.reference_cases import CASES
 
 MIB = 2**20
-LONG = os.environ.get("HEADROOM_LONG_TESTS") == "1"
 ONE_MACHINE = {
     "OMPI_MCA_pml": "ob1",
     "OMPI_MCA_btl": "self,vader",

@@ -1,7 +1,6 @@
 """Saving as a run goes, and going on from a save."""
 
 import json
-import os
 import random
 import shutil
 import subprocess
@@ -10,10 +9,11 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.long_tests import LONG
 from tests.support.models import write_model
 from tests.support.programs import ROOT, TEXT, command, finetune, run
 
-KILLS = 50 if os.environ.get("HEADROOM_LONG_TESTS") == "1" else 5
+KILLS = 50 if LONG else 5
 
 
 @pytest.fixture

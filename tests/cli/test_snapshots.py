@@ -2,7 +2,6 @@
 
 import itertools
 import json
-import os
 import random
 import shutil
 import signal
@@ -14,10 +13,11 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.long_tests import LONG
 from tests.support.models import write_model
 from tests.support.programs import TEXT, command, finetune, report, run, wait_for_step
 
-KILLS = 50 if os.environ.get("HEADROOM_LONG_TESTS") == "1" else 5
+KILLS = 50 if LONG else 5
 HEADER_BYTES = 16384
 
 

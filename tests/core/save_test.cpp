@@ -3,13 +3,13 @@
 
 #include <chrono>
 #include <csignal>
-#include <cstdlib>
 #include <random>
 #include <thread>
 
 #include "headroom/core/io/digest.hpp"
 #include "headroom/core/io/save_folder.hpp"
 #include "support/files.hpp"
+#include "support/long_tests.hpp"
 #include "support/saves.hpp"
 #include "support/tensors.hpp"
 
@@ -278,8 +278,7 @@ void kill_while_saving(const fs::path& out, std::chrono::microseconds delay) {
 }
 
 TEST_F(Save, AKilledSaveLeavesAWholeOne) {
-  const char* setting = std::getenv("HEADROOM_LONG_TESTS");
-  const int kills = setting != nullptr && std::string_view(setting) == "1" ? 50 : 5;
+  const int kills = long_tests() ? 50 : 5;
   const std::array digests = {state_digest(*make_plain_store(*device, large)),
                               state_digest(*filled(1, large))};
   std::mt19937 random(1);

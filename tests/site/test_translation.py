@@ -1,6 +1,5 @@
 """A change to the English alone: it passes, and the reader and the translator both see it."""
 
-import os
 import shutil
 
 import polib
@@ -8,6 +7,7 @@ import pytest
 from bs4 import BeautifulSoup
 from example_site import CHINESE, FILES, LESSON, ROOT, catalog_text, run_site, write_files
 
+from tests.support.long_tests import LONG
 from tools.site.coverage import untranslated
 from tools.site.layout import translations
 from tools.site.progress import awaiting_translation, read_messages, version_mark
@@ -130,6 +130,6 @@ def test_the_projects_translations_are_current(site, monkeypatch):
         for page, passages in untranslated(language).items():
             assert any(f"/{page}." in line for line in awaiting), (page, passages)
         left += awaiting
-    if left and os.environ.get("HEADROOM_LONG_TESTS") != "1":
+    if left and not LONG:
         pytest.skip("\n".join(["These await translation, which only --long demands:", *left]))
     assert left == []

@@ -2,11 +2,11 @@
 
 import contextlib
 import json
-import os
 import re
 
 import pytest
 
+from tests.support.long_tests import LONG
 from tools.project import ROOT
 from tools.savings import lessons, peak
 from tools.site.layout import language_named
@@ -23,7 +23,7 @@ def unless_stale(page):
         yield
     except (AssertionError, ValueError):
         name, *folder, _ = page.split(".")
-        if folder and os.environ.get("HEADROOM_LONG_TESTS") != "1":
+        if folder and not LONG:
             state = document_state(ROOT / f"{name}.md", language_named(folder[0]))
             if state == "stale":
                 pytest.skip(f"{page} awaits translation, which only --long demands")
