@@ -1,6 +1,7 @@
 set(lesson "${PROJECT_SOURCE_DIR}/samples/embedding_memchecks")
 
-headroom_test(embedding_memchecks ON_CUDA SOURCES ../embedding_memchecks_test.cpp
+headroom_test(embedding_memchecks ON_CUDA
+              SOURCES ../embedding_memchecks_test.cpp checks_test.cpp plain_map_test.cpp
               LIBRARIES Headroom::embedding_memchecks)
 
 if(TARGET RocksDB::RocksDB)
