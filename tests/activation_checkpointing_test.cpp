@@ -32,10 +32,6 @@ Scenario deep(std::int64_t blocks = 7) {
   return scenario;
 }
 
-Scenario shaped(std::string_view shape, std::int64_t batch, std::int64_t seq) {
-  return {.config = gpt2::config_of_shape(shape), .recipe = {.batch = batch, .seq = seq}};
-}
-
 std::vector<float> weights_after_two_steps(const Scenario& scenario) {
   Training training(scenario);
   training.losses(2);

@@ -137,18 +137,6 @@ TEST(Budgets, AStepThatRunsOutLeavesNoTraceAndASmallerPlanRuns) {
   EXPECT_EQ(training.losses(2), expected);
 }
 
-TEST(Budgets, LogitsStayRightPast32Bits) {
-  const auto logits_bytes = [](std::int64_t batch) {
-    Training training({.config = {}, .recipe = {batch, 1024}}, make_dry_device());
-    training.losses(1);
-    return training.device->ledger().peak().by_name.at("logits");
-  };
-  EXPECT_EQ(logits_bytes(1), 205'852'672);
-  EXPECT_EQ(logits_bytes(1) / mebibyte, 196);
-  EXPECT_GT(logits_bytes(42) / 4, std::numeric_limits<std::int32_t>::max());
-  EXPECT_EQ(logits_bytes(42), 8'645'812'224);
-}
-
 // Trains, and reads the peaks back from the report's file.
 ReportPeaks report_of(const Scenario& scenario, std::vector<double>& losses) {
   const TemporaryFolder folder;

@@ -33,12 +33,6 @@ Scenario gpt2_small(StepFunction step = backpropagate_whole) {
   return {.config = {}, .recipe = {4, 1024}, .step = std::move(step)};
 }
 
-Usage usage_at_peak(const Scenario& scenario) {
-  Training training(scenario, make_dry_device());
-  training.losses(1);
-  return training.device->ledger().peak();
-}
-
 // One layer by itself, beside a table of 11 tokens.
 struct OneLayer {
   std::unique_ptr<Layer> layer;
@@ -104,7 +98,7 @@ TEST(LeanKernels, FormulaGivesTheSavingToTheByte) {
 
 TEST(LeanKernels, ActivationsGrowLinearlyWithTheSequence) {
   const auto activations = [](const Scenario& scenario) {
-    return usage_at_peak(scenario).by_kind.at(Kind::activations);
+    return predicted_usage(scenario).by_kind.at(Kind::activations);
   };
   const std::int64_t per_token = activations(lean(tiny(1, 100))) / 100;
   for (const std::int64_t seq : {100, 257, 512, 777, 1024}) {

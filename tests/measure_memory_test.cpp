@@ -21,21 +21,11 @@ MemoryEstimate estimate(const Scenario& scenario) {
                           scenario.recipe.batch, scenario.recipe.seq});
 }
 
-Usage dry_peak(const Scenario& scenario) {
-  Training training(scenario, make_dry_device());
-  training.losses(1);
-  return training.device->ledger().peak();
-}
-
-Scenario shape(const char* name, std::int64_t batch, std::int64_t seq) {
-  return {.config = gpt2::config_of_shape(name), .recipe = {batch, seq}};
-}
-
 TEST(MeasureMemory, FormulaMatchesTheDryRunToTheByte) {
-  for (const Scenario& scenario : {shape("tiny", 8, 128), shape("small", 4, 1024),
-                                   shape("medium", 3, 77), shape("xl", 1, 256)}) {
+  for (const Scenario& scenario : {shaped("tiny", 8, 128), shaped("small", 4, 1024),
+                                   shaped("medium", 3, 77), shaped("xl", 1, 256)}) {
     const MemoryEstimate expected = estimate(scenario);
-    const Usage peak = dry_peak(scenario);
+    const Usage peak = predicted_usage(scenario);
     EXPECT_EQ(expected.state_bytes, peak.by_kind.at(Kind::parameters) +
                                         peak.by_kind.at(Kind::gradients) +
                                         peak.by_kind.at(Kind::optimizer));
@@ -51,7 +41,7 @@ TEST(MeasureMemory, FormulaMatchesTheDryRunToTheByte) {
 }
 
 TEST(MeasureMemory, PredictionEqualsTheLedger) {
-  Scenario scenario = shape("tiny", 3, 50);
+  Scenario scenario = shaped("tiny", 3, 50);
   scenario.targets = {50};
   EXPECT_EQ(measured_peak(scenario), predicted_peak(scenario));
 }
@@ -82,7 +72,7 @@ TEST(MeasureMemory, NothingIsKeptFromStepToStep) {
 }
 
 TEST(MeasureMemory, ErrorNamesTheRequestAndWhatHoldsTheMemory) {
-  Training training(shape("small", 4, 1024), make_dry_device());
+  Training training(shaped("small", 4, 1024), make_dry_device());
   training.device->ledger().set_cap(7000 * mebibyte);
   EXPECT_THAT([&] { training.losses(1); },
               ThrowsMessage<OutOfMemory>(
@@ -96,7 +86,7 @@ TEST(MeasureMemory, OperatingSystemAgreesWithTheLedger) {
   GTEST_SKIP() << "a sanitizer's own memory is resident too";
 #endif
   set_cpu_threads(2);  // Each thread of oneDNN has scratch space of its own.
-  Scenario scenario = shape("tiny", 16, 256);
+  Scenario scenario = shaped("tiny", 16, 256);
   scenario.targets = {256};
   const std::int64_t before = resident_bytes().value_or(0);
   Training training(scenario, make_cpu_device());

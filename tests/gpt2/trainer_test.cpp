@@ -104,10 +104,12 @@ TEST(Trainer, PlainGpt2PeaksBelowPyTorch) {
 }
 
 TEST(Trainer, LogitsAreCountedOncePastTwoToThe31) {
-  Training training({.config = {}, .recipe = {.batch = 42, .seq = 1024}}, make_dry_device());
-  training.losses(1);
-  EXPECT_EQ(training.device->ledger().peak().by_name.at("logits"),
-            std::int64_t{42} * 1024 * 50257 * 4);
+  const auto logits_bytes = [](std::int64_t batch) {
+    return predicted_usage(shaped("small", batch, 1024)).by_name.at("logits");
+  };
+  EXPECT_EQ(logits_bytes(1), 1024 * 50257 * 4);
+  EXPECT_GT(logits_bytes(42) / 4, std::numeric_limits<std::int32_t>::max());
+  EXPECT_EQ(logits_bytes(42), std::int64_t{42} * 1024 * 50257 * 4);
 }
 
 }  // namespace

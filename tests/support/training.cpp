@@ -56,10 +56,14 @@ std::vector<double> Training::losses(int steps) {
   return values;
 }
 
-std::int64_t predicted_peak(const Scenario& scenario) {
+Usage predicted_usage(const Scenario& scenario) {
   Training training(scenario, make_dry_device());
   training.losses(1);
-  return training.device->ledger().peak_bytes();
+  return training.device->ledger().peak();
+}
+
+std::int64_t predicted_peak(const Scenario& scenario) {
+  return predicted_usage(scenario).bytes;
 }
 
 std::int64_t measured_peak(const Scenario& scenario) {

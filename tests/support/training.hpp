@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <string_view>
 #include <vector>
 
 #include "headroom/gpt2/model/model.hpp"
@@ -40,6 +41,11 @@ struct Scenario {
   Communicator* ranks = &single_rank();
 };
 
+/// One of the shapes of `--shape`, with the default examples.
+inline Scenario shaped(std::string_view shape, std::int64_t batch, std::int64_t seq) {
+  return {.config = gpt2::config_of_shape(shape), .recipe = {.batch = batch, .seq = seq}};
+}
+
 /// A trainer with all its parts. Its weights are large enough for every layer to matter.
 struct Training {
   explicit Training(const Scenario& scenario, std::unique_ptr<Device> on = make_test_device());
@@ -56,6 +62,8 @@ struct Training {
   gpt2::Trainer trainer;
 };
 
+/// What holds the device's memory at the peak of one step, by a dry run.
+Usage predicted_usage(const Scenario& scenario);
 /// The device peak of one step, by a dry run.
 std::int64_t predicted_peak(const Scenario& scenario);
 /// The device peak of two steps, by running them.
