@@ -77,7 +77,7 @@ build() {
 }
 
 # Succeeds if a sample's flags name a model id that may have files left to fetch. It settles the
-# usual cases, so that they need no Python; tools/download_model.py settles the rest.
+# usual cases, so that they need no Python; tools/download_model/ settles the rest.
 must_download() {
   local model='' previous='' flag needed=(config.json tokenizer.json model.safetensors)
   for flag in "$@"; do

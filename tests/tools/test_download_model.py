@@ -1,4 +1,4 @@
-"""tools/download_model.py, against a stand-in for the Hub on loopback."""
+"""tools/download_model/, against a stand-in for the Hub on loopback."""
 
 import contextlib
 import hashlib
