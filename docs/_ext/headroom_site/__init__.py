@@ -1,44 +1,15 @@
 """The site's Sphinx extension. CONTRIBUTING.md shows how to use its roles and directives."""
 
+from importlib import import_module
+from pkgutil import iter_modules
+
 from sphinx.application import Sphinx
 from sphinx.util.typing import ExtensionMetadata
 
-from . import (
-    api,
-    api_links,
-    calculator,
-    diagrams,
-    ladder,
-    measured,
-    report_views,
-    search,
-    sources,
-    speed,
-    status,
-    timeline,
-    tradeoff,
-    translation,
-)
-
-MODULES = (
-    api,
-    api_links,
-    calculator,
-    diagrams,
-    ladder,
-    measured,
-    report_views,
-    search,
-    sources,
-    speed,
-    status,
-    timeline,
-    tradeoff,
-    translation,
-)
-
 
 def setup(app: Sphinx) -> ExtensionMetadata:
-    for module in MODULES:
-        module.register(app)
+    """Calls `register` in each module that has one, in order of name."""
+    for found in iter_modules(__path__, f"{__name__}."):
+        if register := getattr(import_module(found.name), "register", None):
+            register(app)
     return {"parallel_read_safe": False}

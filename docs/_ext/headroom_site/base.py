@@ -42,6 +42,13 @@ class Directive(SphinxDirective):
             logger.error("{%s}: %s", self.name, error, location=self.get_location())
             return []
 
+    def prose(self, node_type: type[nodes.TextElement], text: str) -> nodes.TextElement:
+        """A node of inline Markdown, which is translated as the page's own paragraphs are."""
+        text = " ".join(text.split())
+        node = node_type(text, "", *self.parse_inline(text, lineno=self.lineno)[0])
+        self.set_source_info(node)
+        return node
+
 
 def repository(env: BuildEnvironment) -> Path:
     """The folder that holds docs/."""

@@ -46,12 +46,6 @@ class Diagram(Directive):
         caption = self.prose(nodes.caption, "\n".join(self.content))
         return nodes.figure("", Drawing("", *labels, svg=markup), caption, classes=["diagram"])
 
-    def prose(self, node_type: type[nodes.TextElement], text: str) -> nodes.TextElement:
-        text = " ".join(text.split())
-        node = node_type(text, "", *self.parse_inline(text, lineno=self.lineno)[0])
-        self.set_source_info(node)
-        return node
-
 
 def write_drawing(writer: HTML5Translator, drawing: Drawing) -> None:
     svg = parse_svg(drawing["svg"])

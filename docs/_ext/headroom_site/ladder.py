@@ -27,18 +27,13 @@ class ReportLadder(Directive):
 
         chart = box("chart bars ladder")
         for (_, _, label), split in zip(lines, splits, strict=True):
-            heading = box("heading", self.label(label.strip()), raw_html(total(split)))
+            heading = box("heading", self.prose(nodes.paragraph, label), raw_html(total(split)))
             chart += box("panel", heading, raw_html(bar(split, scale_bytes)))
         chart += raw_html(legend(splits))
         sources = (provenance(report, [run]) for report, run in zip(reports, runs, strict=True))
         text = " ".join(dict.fromkeys(sources))
         chart += nodes.paragraph(text=text, classes=["hint"], translatable=False)
         return chart
-
-    def label(self, text: str) -> nodes.paragraph:
-        paragraph = nodes.paragraph(text, "", *self.parse_inline(text, lineno=self.lineno)[0])
-        self.set_source_info(paragraph)
-        return paragraph
 
 
 def box(classes: str, *children: nodes.Node) -> nodes.container:
