@@ -1,12 +1,11 @@
 import shutil
 import sys
-import threading
-from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from contextlib import nullcontext
 
 import pytest
 from example_site import CHINESE, FILES, LESSON, ROOT, catalog_text, run_site, write_files
 from playwright.sync_api import sync_playwright
+from reading import served
 
 sys.path.insert(0, str(ROOT / "docs" / "_ext"))
 
@@ -38,14 +37,9 @@ def example(tmp_path_factory):
 
 @pytest.fixture(scope="session", params=["file", "sub-path"])
 def example_address(request, example):
-    if request.param == "file":
-        yield (example / "build" / "site").as_uri()
-        return
-    handler = partial(SimpleHTTPRequestHandler, directory=example)
-    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}/build/site"
-        server.shutdown()
+    folder = example / "build" / "site"
+    with nullcontext(folder.as_uri()) if request.param == "file" else served(folder) as address:
+        yield address
 
 
 @pytest.fixture(scope="session")

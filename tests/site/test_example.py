@@ -2,15 +2,10 @@
 
 import polib
 import pytest
-from bs4 import BeautifulSoup
+from built_pages import read, untranslated
 from example_site import FILES, run_site, write_files
 
-from tools.site.coverage import untranslated
 from tools.site.layout import language_named
-
-
-def read(example, page):
-    return BeautifulSoup((example / "build/site" / page).read_text(encoding="utf-8"), "html.parser")
 
 
 def texts(soup, selector):

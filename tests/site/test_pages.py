@@ -7,6 +7,7 @@ from urllib.parse import unquote, urlsplit
 import pytest
 from bs4 import BeautifulSoup, SoupStrainer
 from example_site import ROOT
+from reading import PHONE
 
 from tools.site.catalogs import interface_template
 from tools.site.layout import pages, translations
@@ -82,7 +83,7 @@ def test_the_overview_and_the_contents_lead_to_every_lesson():
 
 
 def test_no_page_scrolls_sideways_on_a_phone_or_has_a_script_error(site, example, page):
-    page.set_viewport_size({"width": 360, "height": 720})
+    page.set_viewport_size(PHONE)
     problems = []
     page.on("pageerror", lambda error: problems.append(f"{page.url}: {error}"))
     files = [site / folder / f"{name}.html" for folder in ("en", "zh_cn") for name in pages()]

@@ -9,9 +9,9 @@ from headroom_site.reports import format_size
 from playwright.sync_api import expect
 from reading import PHONE, tab_to, watch
 
-from tests.support.programs import ROOT, TEXT, command, report
+from tests.support.programs import TEXT, command, report
+from tools.project import samples
 
-SAMPLES = sorted(path.parent.name for path in (ROOT / "samples").glob("*/main.cpp"))
 QUICK = ["--batch", "3", "--seq", "16", "--steps", "1"]
 MARKUP = "<!--<script><img src=x onerror=alert(1)>\"'\\&amp;书"
 
@@ -26,7 +26,7 @@ def highest_bytes(timeline):
     return highest
 
 
-@pytest.mark.parametrize("sample", SAMPLES)
+@pytest.mark.parametrize("sample", samples())
 def test_every_sample_draws_its_own_runs_in_one_file(page, tmp_path, sample):
     file = tmp_path / "run.html"
     flags = ["--rows", "5000", "--steps", "1"] if sample == "embedding_memchecks" else QUICK

@@ -4,11 +4,10 @@ import shutil
 
 import polib
 import pytest
-from bs4 import BeautifulSoup
+from built_pages import read, untranslated
 from example_site import CHINESE, FILES, LESSON, ROOT, catalog_text, run_site, write_files
 
 from tests.support.long_tests import LONG
-from tools.site.coverage import untranslated
 from tools.site.layout import translations
 from tools.site.progress import awaiting_translation, read_messages, version_mark
 
@@ -49,10 +48,6 @@ def changed(tmp_path_factory):
     assert result.returncode == 0, result.stderr
     (root / "build.log").write_text(result.stdout, encoding="utf-8")
     return root
-
-
-def read(root, page):
-    return BeautifulSoup((root / "build/site" / page).read_text(encoding="utf-8"), "html.parser")
 
 
 def test_the_reader_gets_the_new_english_marked_and_never_the_old_translation(changed):

@@ -1,15 +1,19 @@
-"""Finds the English that is left in a translation's built pages.
-
-A catalog can look complete while Sphinx drops a message, so this reads what the reader gets.
-"""
+"""What a built site's pages hold."""
 
 from bs4 import BeautifulSoup
 
-from .layout import SITE, Language, pages
+from tools.site.layout import SITE, pages
 
 
-def untranslated(language: Language) -> dict[str, list[str]]:
-    """The paragraphs and labels that are shown in English, for each page that has any."""
+def read(root, page):
+    return BeautifulSoup((root / SITE / page).read_text(encoding="utf-8"), "html.parser")
+
+
+def untranslated(language):
+    """The paragraphs and labels that are shown in English, for each page that has any.
+
+    A catalog can look complete while Sphinx drops a message, so this reads what the reader gets.
+    """
     found = {}
     for page in pages():
         html = (SITE / language.folder / f"{page}.html").read_text(encoding="utf-8")
