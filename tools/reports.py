@@ -32,7 +32,10 @@ class ReportError(Exception):
 
 
 def entries() -> dict[str, dict[str, Any]]:
-    """Returns each report's `command` and, where it has one, `needs_model`, by its name."""
+    """Returns each report's entry, by its name.
+
+    An entry has a `command`. With `needs_model` or `slow`, the tests check it by a dry run.
+    """
     return tomllib.loads((REPORTS / "reports.toml").read_text(encoding="utf-8"))
 
 

@@ -4,12 +4,11 @@ import itertools
 import json
 import random
 import shlex
-import shutil
-import subprocess
 import uuid
 
 import pytest
 
+from tests.support.faults import run_with_mounts
 from tests.support.long_tests import LONG
 from tests.support.models import write_model
 from tests.support.programs import TEXT, command, finetune, report, run
@@ -178,7 +177,6 @@ def test_any_budget_on_any_ranks_is_kept_and_gives_the_plain_losses(tmp_path, se
 
 def in_container(limit_bytes, *flags, in_memory=None):
     """Runs finetune where /sys/fs/cgroup is a mock with that limit, in both versions' files."""
-    private = ["unshare", "--map-root-user", "--mount", "sh", "-ec"]
     mock = (
         "mount -t tmpfs mock /sys/fs/cgroup; mkdir /sys/fs/cgroup/memory; "
         f"echo {limit_bytes} > /sys/fs/cgroup/memory.max; "
@@ -186,13 +184,7 @@ def in_container(limit_bytes, *flags, in_memory=None):
     )
     if in_memory:
         mock += f"; mount -t tmpfs mock {shlex.quote(str(in_memory))}"
-    if (
-        not shutil.which("unshare")
-        or subprocess.run([*private, mock], capture_output=True).returncode != 0
-    ):
-        pytest.skip("this system allows no private mount, which the mock container needs")
-    words = [*private, f'{mock}; exec "$@"', "sh", *command("finetune", *flags, *CPU)]
-    return subprocess.run(words, capture_output=True, text=True, timeout=300)
+    return run_with_mounts(mock, command("finetune", *flags, *CPU))
 
 
 def test_a_run_over_the_containers_limit_is_refused_and_a_budget_fits_it():

@@ -2,7 +2,6 @@
 
 import math
 import random
-import resource
 import signal
 import subprocess
 import time
@@ -10,6 +9,7 @@ import time
 import pytest
 
 from tests.support.batches import matrix, read_matrices, tensor, write_batch
+from tests.support.faults import file_size_limit
 from tests.support.long_tests import LONG
 from tests.support.programs import command, report, run
 
@@ -214,13 +214,12 @@ def test_a_store_in_use_is_refused_and_ctrl_c_flushes_it(tmp_path):
 
 
 def test_a_full_disk_exits_1_and_keeps_the_flushed_rows(tmp_path, stored_rows):
-    def limit_files():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (30_000, 30_000))
-
     store = tmp_path / "store"
     report(SAMPLE, *SMALL, "--store", store, "--steps", 2)
     before = stored_rows(store)
-    result = run(SAMPLE, *SMALL, "--store", store, "--steps", 50, preexec_fn=limit_files)
+    result = run(
+        SAMPLE, *SMALL, "--store", store, "--steps", 50, preexec_fn=file_size_limit(30_000)
+    )
     assert result.returncode == 1
     assert f"Cannot write to the store {store}" in result.stderr
     assert "disk is not full" in result.stderr

@@ -3,12 +3,12 @@
 import json
 import os
 import pty
-import resource
 import signal
 import subprocess
 
 import pytest
 
+from tests.support.faults import file_size_limit
 from tests.support.models import write_model
 from tests.support.programs import TEXT, command, finetune, real_model, report, run, wait_for_step
 
@@ -64,10 +64,9 @@ def test_a_failed_save_exits_1_and_keeps_the_last(job, tmp_path):
     finetune(*job, "--out", out)
     before = files_in(out)
 
-    def limit_file_size():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
-
-    result = run("finetune", *job, "--steps", "3", "--out", out, preexec_fn=limit_file_size)
+    result = run(
+        "finetune", *job, "--steps", "3", "--out", out, preexec_fn=file_size_limit(100_000)
+    )
     assert result.returncode == 1
     assert files_in(out) == before
 
@@ -110,19 +109,8 @@ def test_a_dry_run_needs_only_the_config_and_writes_nothing(job, tmp_path):
 
 
 def test_the_budget_holds_to_the_byte(job, tmp_path):
-    flags = [
-        *job,
-        "--micro-batch",
-        "2",
-        "--checkpointing",
-        "none",
-        "--kernels",
-        "plain",
-        "--offload",
-        "none",
-        "--out",
-        tmp_path / "out",
-    ]
+    plan = ["--micro-batch", "2", "--checkpointing", "none", "--kernels", "plain"]
+    flags = [*job, *plan, "--offload", "none", "--out", tmp_path / "out"]
     peak = finetune(*flags, "--dry-run")["predicted_device_bytes"]
     refused = run("finetune", *flags, "--budget", peak - 1)
     assert refused.returncode == 3
@@ -180,19 +168,7 @@ def test_progress_shows_the_time_left_on_a_terminal_alone(job):
 @pytest.mark.parametrize("name", ["random", "gpt2"])
 def test_gpt2_stays_within_150_mib_of_its_ledgers(name, tmp_path):
     model = ["--shape", "small"] if name == "random" else ["--model", real_model(name)]
-    flags = [
-        *model,
-        "--text",
-        TEXT,
-        "--batch",
-        "2",
-        "--seq",
-        "128",
-        "--steps",
-        "2",
-        "--threads",
-        "2",
-    ]
+    flags = [*model, "--text", TEXT, "--batch", 2, "--seq", 128, "--steps", 2, "--threads", 2]
     flags += ["--device", "cpu", "--out", tmp_path / "out"]
     whole = report("finetune", *flags)
     ledgers = whole["runs"][0]["peak_device_bytes"] + whole["runs"][0]["peak_host_bytes"]

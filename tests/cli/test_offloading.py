@@ -1,22 +1,18 @@
 """Offloading in real processes, with the operating system as the witness."""
 
-import os
-import resource
 import subprocess
 import tempfile
 from pathlib import Path
 
 import pytest
 
+from tests.support.faults import file_size_limit
 from tests.support.long_tests import LONG
-from tests.support.programs import ROOT, command, finetune, report, run, wait_for_step
+from tests.support.programs import DEVICE, ROOT, command, finetune, report, run, wait_for_step
 
 MIB = 2**20
 QUICK = ["--batch", "3", "--seq", "16", "--micro-batch", "2", "--dropout", "0.1"]
-on_the_cpu = pytest.mark.skipif(
-    os.environ.get("HEADROOM_TEST_DEVICE", "cpu") != "cpu",
-    reason="a GPU's driver is resident too",
-)
+on_the_cpu = pytest.mark.skipif(DEVICE != "cpu", reason="a GPU's driver is resident too")
 
 
 @pytest.fixture
@@ -103,10 +99,7 @@ def test_a_bad_folder_is_refused(disk):
 
 
 def test_a_limit_on_file_size_is_found_before_the_first_step(disk):
-    def limit():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (MIB, MIB))
-
-    result = run("finetune", *QUICK, *on_disk(disk), preexec_fn=limit)
+    result = run("finetune", *QUICK, *on_disk(disk), preexec_fn=file_size_limit(MIB))
     assert result.returncode == 1
     assert "ulimit -f" in result.stderr
     assert "grad norm" not in result.stdout

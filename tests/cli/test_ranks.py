@@ -151,19 +151,8 @@ def test_a_launcher_that_fails_is_named(job):
 
 
 def test_the_budget_is_for_each_rank(job):
-    flags = [
-        *job,
-        "--ranks",
-        "2",
-        "--micro-batch",
-        "2",
-        "--checkpointing",
-        "none",
-        "--kernels",
-        "lean",
-        "--offload",
-        "none",
-    ]
+    plan = ["--micro-batch", "2", "--checkpointing", "none", "--kernels", "lean"]
+    flags = [*job, *plan, "--offload", "none", "--ranks", "2"]
     peak = finetune(*flags, "--dry-run")["predicted_device_bytes"]
     refused = run("finetune", *flags, "--budget", peak - 1)
     assert refused.returncode == 3

@@ -9,8 +9,9 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.faults import flip_bit
 from tests.support.long_tests import LONG
-from tests.support.models import write_model
+from tests.support.models import write_model, write_wrapping_job
 from tests.support.programs import ROOT, TEXT, command, finetune, run
 
 KILLS = 50 if LONG else 5
@@ -18,11 +19,7 @@ KILLS = 50 if LONG else 5
 
 @pytest.fixture
 def job(tmp_path):
-    """A job with dropout, whose data wraps round after two steps."""
-    text = tmp_path / "book.txt"
-    text.write_text(TEXT.read_text()[:500])
-    flags = ["--batch", "5", "--seq", "31", "--dropout", "0.1", "--lr", "1e-3", "--threads", "1"]
-    return ["--model", write_model(tmp_path / "model"), "--text", text, *flags]
+    return write_wrapping_job(tmp_path)
 
 
 @pytest.mark.parametrize("ranks", [1, 3])
@@ -84,9 +81,7 @@ def test_a_flipped_byte_is_detected(job, tmp_path, pattern):
     out = ["--out", tmp_path / "out", "--resume"]
     finetune(*job, *out, "--steps", "1")
     (path,) = (tmp_path / "out").glob(pattern)
-    content = bytearray(path.read_bytes())
-    content[-1000] ^= 1
-    path.write_bytes(content)
+    flip_bit(path, -1000)
 
     result = run("finetune", *job, *out, "--ranks", "2")
     assert result.returncode == 2

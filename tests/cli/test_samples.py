@@ -5,9 +5,10 @@ import subprocess
 
 import pytest
 
-from tests.support.programs import ROOT, TEXT, command, report, run
+from tests.support.programs import TEXT, command, report, run
+from tools.project import samples
 
-SAMPLES = sorted(path.parent.name for path in (ROOT / "samples").glob("*/main.cpp"))
+SAMPLES = samples()
 TRAIN_GPT2 = [sample for sample in SAMPLES if sample != "embedding_memchecks"]
 KINDS = ["parameters", "gradients", "optimizer", "activations", "workspace", "cache", "staging"]
 QUICK = ["--batch", "3", "--seq", "16", "--steps", "2"]

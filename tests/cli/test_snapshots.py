@@ -3,7 +3,6 @@
 import itertools
 import json
 import random
-import shutil
 import signal
 import struct
 import subprocess
@@ -13,9 +12,10 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.faults import flip_bit, run_with_mounts
 from tests.support.long_tests import LONG
-from tests.support.models import write_model
-from tests.support.programs import TEXT, command, finetune, report, run, wait_for_step
+from tests.support.models import write_model, write_wrapping_job
+from tests.support.programs import command, finetune, report, run, wait_for_step
 
 KILLS = 50 if LONG else 5
 HEADER_BYTES = 16384
@@ -23,11 +23,7 @@ HEADER_BYTES = 16384
 
 @pytest.fixture
 def job(tmp_path):
-    """A job with dropout, whose data wraps round after two steps."""
-    text = tmp_path / "book.txt"
-    text.write_text(TEXT.read_text()[:500])
-    flags = ["--batch", "5", "--seq", "31", "--dropout", "0.1", "--lr", "1e-3", "--threads", "1"]
-    return ["--model", write_model(tmp_path / "model"), "--text", text, *flags]
+    return write_wrapping_job(tmp_path)
 
 
 @pytest.fixture
@@ -86,10 +82,8 @@ def leave_snapshots(name, *flags):
 
 
 def flip_state(path, step):
-    content = bytearray(path.read_bytes())
-    state_bytes = len(content) // 2 - HEADER_BYTES
-    content[2 * HEADER_BYTES + published(path)[step] * state_bytes + 1000] ^= 1
-    path.write_bytes(content)
+    state_bytes = path.stat().st_size // 2 - HEADER_BYTES
+    flip_bit(path, 2 * HEADER_BYTES + published(path)[step] * state_bytes + 1000)
 
 
 def resume(*flags):
@@ -202,9 +196,8 @@ def test_a_newer_save_is_used_unless_it_is_damaged(job, name, tmp_path, pattern)
     saved = finetune(*job, "--out", out, "--steps", step + 1)
     if pattern:
         (path,) = out.glob(pattern)
-        content = bytearray(path.read_bytes())
-        content[-1000] ^= 1
-        path.write_bytes(content)
+        flip_bit(path, -1000)
+        content = path.read_bytes()
 
     resumed, messages = resume(*job, "--out", out, "--snapshot", name, "--steps", step + 1)
     assert resumed["first_step"] == (step if pattern else step + 1)
@@ -266,16 +259,12 @@ def test_a_run_says_when_its_snapshots_have_been_removed(job, name):
 
 
 def test_a_small_dev_shm_is_refused_before_training(tmp_path):
-    mount = 'mount -t tmpfs -o size=64m tmpfs /dev/shm && exec "$@"'
-    in_container = ["unshare", "--map-root-user", "--mount", "sh", "-c", mount, "sh"]
-    if not shutil.which("unshare") or subprocess.run([*in_container, "true"]).returncode:
-        pytest.skip("this system does not let a user mount a /dev/shm of their own")
     model = write_model(tmp_path / "model", vocab_size=70000)
     flags = ["--model", model, "--seq", "4", "--snapshot", "job"]
     needed = finetune(*flags, "--dry-run")["predicted_host_bytes"] / 2**20 - 4
 
-    result = subprocess.run(
-        [*in_container, *command("finetune", *flags)], capture_output=True, text=True
+    result = run_with_mounts(
+        "mount -t tmpfs -o size=64m tmpfs /dev/shm", command("finetune", *flags)
     )
     assert result.returncode == 2
     assert f"need {needed:.1f} MiB in /dev/shm, but it has room for 64.0 MiB" in result.stderr

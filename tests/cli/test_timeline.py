@@ -1,9 +1,8 @@
 """--timeline, short of a browser. tests/site/test_timeline_page.py opens its page."""
 
-import resource
-
 import pytest
 
+from tests.support.faults import file_size_limit
 from tests.support.programs import TEXT, finetune, run
 
 QUICK = ["--batch", "3", "--seq", "16", "--steps", "2"]
@@ -47,10 +46,7 @@ def test_a_failed_write_keeps_the_earlier_page(tmp_path):
     file = tmp_path / "run.html"
     file.write_text("earlier")
 
-    def limit_files():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
-
-    result = run("finetune", *QUICK, "--timeline", file, preexec_fn=limit_files)
+    result = run("finetune", *QUICK, "--timeline", file, preexec_fn=file_size_limit(1000))
     assert result.returncode == 1
     assert "run.html" in result.stderr
     assert list(tmp_path.iterdir()) == [file]

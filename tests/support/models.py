@@ -5,9 +5,10 @@ import math
 import random
 import shutil
 import struct
-from pathlib import Path
 
-TOKENIZER = Path(__file__).parents[1] / "fixtures" / "tokenizer"
+from tests.support.programs import ROOT, TEXT
+
+TOKENIZER = ROOT / "tests" / "fixtures" / "tokenizer"
 
 # No two sizes are equal, and the vocabulary is a little larger than the tokenizer's 400.
 ODD = {"vocab_size": 409, "n_positions": 71, "n_embd": 42, "n_layer": 3, "n_head": 6}
@@ -52,3 +53,11 @@ def write_model(folder, **changes):
     text = json.dumps(header).encode()
     (folder / "model.safetensors").write_bytes(struct.pack("<Q", len(text)) + text + data)
     return folder
+
+
+def write_wrapping_job(folder):
+    """Write a job with dropout, whose data wraps round after two steps, and return its flags."""
+    text = folder / "book.txt"
+    text.write_text(TEXT.read_text()[:500])
+    flags = ["--batch", "5", "--seq", "31", "--dropout", "0.1", "--lr", "1e-3", "--threads", "1"]
+    return ["--model", write_model(folder / "model"), "--text", text, *flags]

@@ -7,14 +7,14 @@ from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).parents[2]
+from tools.project import ROOT, program
+
 TEXT = ROOT / "LICENSE"
+DEVICE = os.environ.get("HEADROOM_TEST_DEVICE", "cpu")
 
 
 def command(sample, *flags):
-    program = ROOT / "build" / "bin" / f"headroom-{sample.replace('_', '-')}"
-    device = os.environ.get("HEADROOM_TEST_DEVICE", "cpu")
-    return [str(word) for word in (program, "--device", device, *flags)]
+    return [str(word) for word in (program(sample), "--device", DEVICE, *flags)]
 
 
 def run(sample, *flags, **options):
