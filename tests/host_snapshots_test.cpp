@@ -1,7 +1,10 @@
 #include <gmock/gmock.h>
+#include <sys/file.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
+#include <cerrno>
 #include <chrono>
 #include <fstream>
 #include <latch>
@@ -22,6 +25,19 @@
 #include "support/saves.hpp"
 #include "support/thread_ranks.hpp"
 #include "support/training.hpp"
+
+namespace {
+
+bool has_locks = true;
+
+}  // namespace
+
+// Stands in for a network file system that has no locks.
+extern "C" int flock(int fd, int operation) noexcept {
+  if (has_locks) return static_cast<int>(syscall(SYS_flock, fd, operation));
+  errno = ENOLCK;
+  return -1;
+}
 
 namespace headroom::testing {
 namespace {
@@ -385,6 +401,14 @@ TEST_F(HostSnapshots, TooLittleSharedMemoryIsRefusedWithTheSize) {
                     HasSubstr("/dev/shm"), HasSubstr("--shm-size")));
   const FileSizeLimit limit(mebibyte);
   EXPECT_THAT(refusal_of([&] { file.reserve(mebibyte); }), HasSubstr("need 2.0 MiB"));
+}
+
+TEST_F(HostSnapshots, FolderWithNoLocksIsRefusedThoughItTakesSaves) {
+  has_locks = false;
+  EXPECT_THAT(refusal_of([&] { SnapshotFile("unlocked", single_rank(), folder.path()); }),
+              AllOf(HasSubstr(describe_failure(ENOLCK)), HasSubstr("--snapshot-dir")));
+  EXPECT_EQ(refusal_of([&] { SaveFolder(folder / "out", {}).save(*store, {}); }), "accepted");
+  has_locks = true;
 }
 
 TEST_F(HostSnapshots, FileIsItsOwnersAloneAndGoesWhenDiscarded) {

@@ -1,13 +1,16 @@
 // The offloading store. tests/cli/test_offloading.py watches real processes.
 
+#include <dlfcn.h>
+#include <fcntl.h>
 #include <gmock/gmock.h>
-#include <sys/resource.h>
 
 #include <algorithm>
 #include <array>
+#include <cerrno>
 #include <filesystem>
 #include <stdexcept>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "headroom/core/add.hpp"
@@ -16,7 +19,24 @@
 #include "headroom/offloading/offloading_store.hpp"
 #include "support/files.hpp"
 #include "support/plans.hpp"
+#include "support/saves.hpp"
 #include "support/thread_ranks.hpp"
+
+namespace {
+
+int late_failure = 0;
+
+}  // namespace
+
+// Stands in for a disk that fails after a write has returned. Linux reports that once, here.
+extern "C" int sync_file_range(int fd, off64_t offset, off64_t count, unsigned flags) {
+  if (late_failure != 0) {
+    errno = std::exchange(late_failure, 0);
+    return -1;
+  }
+  auto* real = reinterpret_cast<decltype(&sync_file_range)>(dlsym(RTLD_NEXT, "sync_file_range"));
+  return real(fd, offset, count, flags);
+}
 
 namespace headroom::testing {
 namespace {
@@ -284,18 +304,30 @@ TEST_F(Offloading, FailedReadIsAnErrorThatLasts) {
 
 TEST_F(Offloading, FailedWriteIsAnErrorAndNoSignal) {
   Training training(with({5, "none", "lean", "disk"}, eventful));
-  rlimit before{};
-  getrlimit(RLIMIT_FSIZE, &before);
-  const rlimit lowered = {1000, before.rlim_max};
-  setrlimit(RLIMIT_FSIZE, &lowered);
-  std::string message;
-  try {
+  const auto step = [&] {
+    const FileSizeLimit limit(1000);
     training.losses(1);
-  } catch (const Error& error) {
-    message = error.what();
+  };
+  EXPECT_THAT(step, ThrowsMessage<Error>(HasSubstr("Cannot write the scratch file")));
+}
+
+TEST_F(Offloading, WriteThatFailsLateIsAnErrorThatLasts) {
+  for (const int code : {EIO, ENOSPC, EDQUOT}) {
+    Training training(with({5, "none", "lean", "disk"}, eventful));
+    training.losses(1);
+    late_failure = code;
+    const auto is_reported = ThrowsMessage<Error>(
+        AllOf(HasSubstr("Cannot write the scratch file"), HasSubstr(describe_failure(code))));
+    EXPECT_THAT([&] { training.losses(1); }, is_reported);
+    EXPECT_THAT([&] { weights_digest(*training.store); }, is_reported);
   }
-  setrlimit(RLIMIT_FSIZE, &before);
-  EXPECT_THAT(message, HasSubstr("Cannot write the scratch file"));
+}
+
+TEST_F(Offloading, SystemThatCannotReportLateFailuresStillTrains) {
+  Training training(with({5, "none", "lean", "disk"}, eventful));
+  late_failure = ENOSYS;
+  EXPECT_EQ(training.losses(1), Training(with({5, "none", "lean"}, eventful)).losses(1));
+  EXPECT_EQ(late_failure, 0);
 }
 
 }  // namespace

@@ -126,7 +126,7 @@ TEST(Rank0Saving, SaveOpensBitForBitOnAnyNumberOfRanks) {
   on_ranks(4, [&](Communicator& ranks) {
     Training training(under({5}, ranks, eventful));
     training.losses(2);
-    write_save(folder.path(), *training.store, {});
+    write_save(folder.path(), *training.store, {.step = 2});
     auto state = whole_state(*training.store);
     if (ranks.rank() == 0) saved = std::move(state);
   });
@@ -135,7 +135,7 @@ TEST(Rank0Saving, SaveOpensBitForBitOnAnyNumberOfRanks) {
   for (const int size : {1, 3}) {
     on_ranks(size, [&](Communicator& ranks) {
       const Training training(under({5}, ranks));
-      load_save(folder.path(), *training.store);
+      EXPECT_EQ(load_save(folder.path(), *training.store).step, ranks.rank() == 0 ? 2 : 0);
       const auto state = whole_state(*training.store);
       EXPECT_TRUE(ranks.rank() > 0 || state == saved);
     });

@@ -11,6 +11,7 @@
 
 #include "headroom/batch_fitting/memory_gate.hpp"
 #include "headroom/core/error.hpp"
+#include "headroom/core/io/descriptor.hpp"
 #include "headroom/core/io/json.hpp"
 #include "headroom/core/size.hpp"
 
@@ -63,7 +64,7 @@ class ReportReader {
     std::ifstream file(path_, std::ios::binary);
     if (!file) {
       throw InputError(fmt::format("{} cannot be read: {}. Check the path.", path_.string(),
-                                   std::generic_category().message(errno)));
+                                   describe_failure(errno)));
     }
     if (file.peek() == 0xff || file.peek() == 0xfe) refuse("it is in UTF-16, and not in UTF-8");
 

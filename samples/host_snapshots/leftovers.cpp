@@ -79,7 +79,7 @@ std::int64_t remove_snapshots(const std::string& name, const fs::path& folder, i
   for (const auto& [rank, path] : jobs[name]) {
     Descriptor file = open_own(path);
     if (rank < first_rank || !file.is_open()) continue;
-    if (!slots::lock(file)) {
+    if (!slots::lock(file, path)) {
       throw InputError(fmt::format(
           "The snapshots named {} are in use by a running job. Stop that job first.", name));
     }

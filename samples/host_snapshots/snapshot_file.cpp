@@ -2,15 +2,12 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
-#include <sys/file.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
-#include <chrono>
 #include <system_error>
-#include <thread>
 #include <utility>
 
 #include "headroom/core/io/digest.hpp"
@@ -18,47 +15,9 @@
 #include "headroom/host_snapshots/detail/slots.hpp"
 
 namespace headroom {
-
-struct stat slots::status_of(const Descriptor& file) {
-  struct stat status{};
-  fstat(file.number(), &status);
-  return status;
-}
-
-bool slots::is_own_file(const Descriptor& file) {
-  const struct stat status = status_of(file);
-  return S_ISREG(status.st_mode) && status.st_uid == geteuid() && status.st_nlink <= 1;
-}
-
-bool slots::lock(const Descriptor& file) {
-  for (int tries = 0; flock(file.number(), LOCK_EX | LOCK_NB) != 0; ++tries) {
-    if (tries == 100) return false;
-    std::this_thread::sleep_for(std::chrono::milliseconds(20));
-  }
-  return true;
-}
-
-std::int64_t slots::read_id(const Descriptor& file, int slot) {
-  std::int64_t id = 0;
-  return pread(file.number(), &id, sizeof id, slot * slot_header_bytes) > 0 ? id : 0;
-}
-
-std::optional<SlotHeader> slots::read_header(const Descriptor& file, int slot,
-                                             const std::filesystem::path& path) {
-  if (read_id(file, slot) == 0) return std::nullopt;
-  std::string bytes(slot_header_bytes, '\0');
-  bytes.resize(std::max<ssize_t>(
-      pread(file.number(), bytes.data(), bytes.size(), slot * slot_header_bytes), 0));
-  return decode_header(bytes, status_of(file).st_size, path);
-}
-
 namespace {
 
 namespace fs = std::filesystem;
-
-std::string describe(int code) {
-  return std::generic_category().message(code);
-}
 
 Descriptor open_and_lock(const fs::path& path, const std::string& name) {
   constexpr mode_t owner_alone = S_IRUSR | S_IWUSR;
@@ -69,7 +28,7 @@ Descriptor open_and_lock(const fs::path& path, const std::string& name) {
     if (!file.is_open() && !is_present(path)) {
       throw InputError(
           fmt::format("Snapshots cannot be kept in {}: {}. Choose another --snapshot-dir.",
-                      path.parent_path().string(), describe(code)));
+                      path.parent_path().string(), describe_failure(code)));
     }
     // Every user can write to /dev/shm, and so could have put something under this name.
     if (!slots::is_own_file(file)) {
@@ -77,7 +36,7 @@ Descriptor open_and_lock(const fs::path& path, const std::string& name) {
           fmt::format("{} is a link, or not a file of this user's. Choose another --snapshot name.",
                       path.string()));
     }
-    if (!slots::lock(file)) {
+    if (!slots::lock(file, path)) {
       throw InputError(fmt::format(
           "--snapshot {} is in use by a running job. Stop that job, or choose another name.",
           name));
@@ -162,7 +121,7 @@ std::span<std::byte> SnapshotFile::reserve(std::int64_t state_bytes) {
   }
   ranks_.sum(0);
   if (const int code = take_pages(file_, bytes); code != 0) {
-    refuse_size(folder, needed, "the system refused (" + describe(code) + ")");
+    refuse_size(folder, needed, "the system refused (" + describe_failure(code) + ")");
   }
 
   map();
@@ -187,7 +146,7 @@ void SnapshotFile::map() {
     code = errno;
   }
   throw Error(fmt::format("Cannot map the {} of {}: {}. Free some memory, or raise `ulimit -v`.",
-                          format_size(bytes), path_.string(), describe(code)));
+                          format_size(bytes), path_.string(), describe_failure(code)));
 }
 
 void SnapshotFile::unmap() {
@@ -201,8 +160,8 @@ std::span<std::byte> SnapshotFile::state(int slot) const {
 }
 
 void SnapshotFile::write_at(std::int64_t offset, std::string_view bytes) const {
-  if (pwrite(file_.number(), bytes.data(), bytes.size(), offset) != std::ssize(bytes)) {
-    throw Error(fmt::format("Cannot write {}: {}.", path_.string(), describe(errno)));
+  if (const int code = file_.write_at(offset, std::as_bytes(std::span(bytes))); code != 0) {
+    throw Error(fmt::format("Cannot write {}: {}.", path_.string(), describe_failure(code)));
   }
 }
 

@@ -1,6 +1,11 @@
 #include "headroom/core/io/file.hpp"
 
+#include <fcntl.h>
 #include <sys/stat.h>
+
+#include <chrono>
+#include <optional>
+#include <thread>
 
 #include "headroom/core/io/digest.hpp"
 #include "support/files.hpp"
@@ -23,6 +28,18 @@ TEST(Digest, IsCanonicalXxh3WhateverThePieces) {
   digest.add("bc");
   EXPECT_EQ(digest.hex(), "06b05ab6733a618578af5f94892f3950");
   EXPECT_EQ(digest_of("abc"), digest.hex());
+}
+
+TEST(Descriptor, LockWaitsForAHolderThatIsEnding) {
+  const TemporaryFolder folder;
+  const fs::path path = folder.write("file", "");
+  std::optional<Descriptor> holder(open(path.c_str(), O_RDONLY));
+  ASSERT_EQ(holder->lock(), 0);
+  const std::jthread ending([&] {
+    std::this_thread::sleep_for(std::chrono::milliseconds(100));
+    holder.reset();
+  });
+  EXPECT_EQ(Descriptor(open(path.c_str(), O_RDONLY)).lock(), 0);
 }
 
 TEST(InputFile, ReadsAtAnOffsetAndNotPastTheEnd) {

@@ -13,6 +13,7 @@
 #include <utility>
 
 #include "headroom/cli/progress.hpp"
+#include "headroom/core/io/descriptor.hpp"
 
 namespace headroom::cli {
 namespace {
@@ -86,10 +87,6 @@ Json to_json(const Run& run, bool is_drawn) {
   return json;
 }
 
-std::string last_system_error() {
-  return std::generic_category().message(errno);
-}
-
 void write_json(const Json& json, const std::string& name) {
   std::ofstream file;
   if (name != "-") file.open(name);
@@ -97,7 +94,7 @@ void write_json(const Json& json, const std::string& name) {
   stream << json.dump(1, ' ', false, Json::error_handler_t::replace) << '\n' << std::flush;
   if (!stream) {
     throw Error(fmt::format("The report could not be written to --json {}: {}.", name,
-                            last_system_error()));
+                            describe_failure(errno)));
   }
 }
 
@@ -120,7 +117,7 @@ void Report::require_writable() const {
     throw InputError(
         fmt::format("--json {} cannot be written: {}. Name a file in a folder that "
                     "exists and that you may write to.",
-                    file.string(), last_system_error()));
+                    file.string(), describe_failure(errno)));
   }
 }
 

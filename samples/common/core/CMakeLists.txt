@@ -7,6 +7,7 @@ headroom_library(core
   cpu/streams.cpp
   device.cpp
   dry/dry_device.cpp
+  io/descriptor.cpp
   io/digest.cpp
   io/file.cpp
   io/json.cpp

@@ -7,7 +7,7 @@
 #include <filesystem>
 #include <optional>
 
-#include "headroom/core/io/file.hpp"
+#include "headroom/core/io/descriptor.hpp"
 #include "headroom/host_snapshots/snapshot_format.hpp"
 
 namespace headroom::slots {
@@ -19,7 +19,8 @@ struct stat status_of(const Descriptor& file);
 bool is_own_file(const Descriptor& file);
 
 /// Takes the file's lock, and returns whether it could. It waits a little for a run that is ending.
-bool lock(const Descriptor& file);
+/// Throws InputError if the file system has no locks, since two jobs could then share the slots.
+bool lock(const Descriptor& file, const std::filesystem::path& path);
 
 /// The id in a slot's header, which is 0 if the slot is empty.
 std::int64_t read_id(const Descriptor& file, int slot);

@@ -36,10 +36,6 @@ bool is_in_memory(const fs::path& folder) {
 namespace offloading {
 namespace {
 
-std::string describe(int code) {
-  return std::generic_category().message(code);
-}
-
 // [nameless]
 Descriptor open_nameless(const fs::path& folder) {
   Descriptor file(open(folder.c_str(), O_TMPFILE | O_RDWR | O_EXCL | O_CLOEXEC, 0600));
@@ -70,7 +66,7 @@ ScratchFile::ScratchFile(fs::path folder, std::int64_t size_bytes) : folder_(std
   fs::create_directories(folder_, error);
   if (!error) file_ = open_nameless(folder_);
   if (!file_.is_open()) {
-    const std::string why = describe(error ? error.value() : errno);
+    const std::string why = describe_failure(error ? error.value() : errno);
     throw InputError(fmt::format(
         "Cannot make a scratch file in {}: {}. Choose a folder that this user can write to.",
         folder_.string(), why));
@@ -102,7 +98,7 @@ void ScratchFile::reserve(std::int64_t size_bytes) const {
   if (result != 0 && errno == EOPNOTSUPP) result = ftruncate(file_.number(), size_bytes);
   if (result != 0) {
     refuse(fmt::format("the disk refused: {}. Free some space, or choose another folder.",
-                       describe(errno)));
+                       describe_failure(errno)));
   }
 }
 
@@ -116,33 +112,20 @@ void ScratchFile::read_ahead(std::int64_t offset, std::int64_t bytes) const {
 
 void ScratchFile::read(std::int64_t offset, std::span<std::byte> bytes) {
   if (!failure_.empty()) throw Error(failure_);
-  while (!bytes.empty()) {
-    const ssize_t count = pread(file_.number(), bytes.data(), bytes.size(), offset);
-    if (count < 0 && errno == EINTR) continue;
-    if (count <= 0) fail("read", count < 0 ? errno : ENODATA);
-    offset += count;
-    bytes = bytes.subspan(count);
-  }
+  if (const int code = file_.read_at(offset, bytes); code != 0) fail("read", code);
   if (earlier_write_failed(file_)) fail("write", errno);
 }
 
 void ScratchFile::write(std::int64_t offset, std::span<const std::byte> bytes) {
   if (!failure_.empty()) throw Error(failure_);
-  if (passes_size_limit(offset + std::ssize(bytes))) fail("write", EFBIG);
-  while (!bytes.empty()) {
-    const ssize_t count = pwrite(file_.number(), bytes.data(), bytes.size(), offset);
-    if (count < 0 && errno == EINTR) continue;
-    if (count <= 0) fail("write", count < 0 ? errno : ENOSPC);
-    offset += count;
-    bytes = bytes.subspan(count);
-  }
+  if (const int code = file_.write_at(offset, bytes); code != 0) fail("write", code);
 }
 
 void ScratchFile::fail(std::string_view action, int code) {
   failure_ = fmt::format(
       "Cannot {} the scratch file in {}: {}. Check that disk and its free space, or choose another "
       "folder. Then go on from the last save.",
-      action, folder_.string(), describe(code));
+      action, folder_.string(), describe_failure(code));
   throw Error(failure_);
 }
 

@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-#include "headroom/core/io/file.hpp"
+#include "headroom/core/io/descriptor.hpp"
 
 namespace headroom::offloading {
 

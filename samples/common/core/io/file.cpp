@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/file.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -11,6 +10,7 @@
 #include <cerrno>
 #include <random>
 #include <system_error>
+#include <utility>
 
 #include "headroom/core/error.hpp"
 #include "headroom/core/size.hpp"
@@ -30,7 +30,7 @@ std::string why_unreadable(const fs::path& path, int code) {
   }
   if (code == ENOENT || code == ENOTDIR) return "there is no such file. Check the path.";
   if (code == EACCES) return "permission is denied. Make it readable for this user.";
-  return std::generic_category().message(code) + ". Check the path.";
+  return describe_failure(code) + ". Check the path.";
 }
 
 [[noreturn]] void fail_cut_off(const fs::path& path) {
@@ -48,7 +48,7 @@ std::string why_unwritable(int code) {
   if (code == EACCES || code == EPERM || code == EROFS) {
     return "permission is denied. Choose a folder that this user can write to.";
   }
-  return std::generic_category().message(code) + ". Check the disk, or choose another place.";
+  return describe_failure(code) + ". Check the disk, or choose another place.";
 }
 
 [[noreturn]] void fail_to_write(const fs::path& path, int code) {
@@ -76,10 +76,6 @@ void sync_folder(const fs::path& path) {
 
 }  // namespace
 
-Descriptor::~Descriptor() {
-  if (is_open()) close(number_);
-}
-
 InputFile::InputFile(fs::path path) : path_(std::move(path)) {
   const auto refuse = [&](std::string_view why) {
     throw InputError(fmt::format("Cannot read {}: {}", path_.string(), why));
@@ -94,17 +90,11 @@ InputFile::InputFile(fs::path path) : path_(std::move(path)) {
 }
 
 void InputFile::read(std::int64_t offset, std::span<std::byte> bytes) const {
-  while (!bytes.empty()) {
-    const ssize_t count = pread(file_.number(), bytes.data(), bytes.size(), offset);
-    if (count < 0 && errno == EINTR) continue;
-    if (count < 0) {
-      const std::string why = std::generic_category().message(errno);
-      throw Error(fmt::format("Cannot read {}: {}. Check the disk.", path_.string(), why));
-    }
-    if (count == 0) fail_cut_off(path_);
-    offset += count;
-    bytes = bytes.subspan(count);
-  }
+  const int code = file_.read_at(offset, bytes);
+  if (code == 0) return;
+  if (code == Descriptor::cut_off) fail_cut_off(path_);
+  throw Error(
+      fmt::format("Cannot read {}: {}. Check the disk.", path_.string(), describe_failure(code)));
 }
 
 std::string InputFile::read(std::int64_t offset, std::int64_t count) const {
@@ -122,11 +112,6 @@ std::string read_file(const fs::path& path, std::int64_t limit_bytes) {
         path.string(), format_size(file.size()), format_size(limit_bytes)));
   }
   return file.read(0, file.size());
-}
-
-bool passes_size_limit(std::int64_t size_bytes) {
-  rlimit limit{};
-  return getrlimit(RLIMIT_FSIZE, &limit) == 0 && std::cmp_greater(size_bytes, limit.rlim_cur);
 }
 
 bool is_present(const fs::path& path) {
@@ -168,14 +153,8 @@ void AtomicFile::reserve(std::int64_t size_bytes) {
 }
 
 void AtomicFile::write_at(std::int64_t offset, std::span<const std::byte> bytes) {
-  const std::int64_t end = offset + std::ssize(bytes);
-  if (passes_size_limit(end)) fail_to_write(target_, EFBIG);
-  for (std::int64_t at = offset; at < end;) {
-    const ssize_t count = pwrite(file_.number(), &bytes[at - offset], end - at, at);
-    if (count < 0 && errno != EINTR) fail_to_write(target_, errno);
-    at += std::max<ssize_t>(count, 0);
-  }
-  size_ = std::max(size_, end);
+  if (const int code = file_.write_at(offset, bytes); code != 0) fail_to_write(target_, code);
+  size_ = std::max(size_, offset + std::ssize(bytes));
   // The disk starts on this while the caller prepares more, so the final sync has little left.
   if (std::ssize(bytes) >= mebibyte) {
     sync_file_range(file_.number(), offset, std::ssize(bytes), SYNC_FILE_RANGE_WRITE);
@@ -184,8 +163,8 @@ void AtomicFile::write_at(std::int64_t offset, std::span<const std::byte> bytes)
 
 // [commit]
 void AtomicFile::commit_together(const std::vector<AtomicFile*>& files) {
-  std::vector<Descriptor>
-      replaced;  // Held open, or each rename would wait for its space to be freed.
+  // These are held open, or each rename would wait for the old file's space to be freed.
+  std::vector<Descriptor> replaced;
   for (const AtomicFile* file : files) {
     if (fsync(file->file_.number()) != 0) fail_to_write(file->target_, errno);
     replaced.emplace_back(open(file->target_.c_str(), O_PATH | O_NOFOLLOW | O_CLOEXEC));

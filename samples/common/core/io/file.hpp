@@ -6,33 +6,11 @@
 #include <span>
 #include <string>
 #include <string_view>
-#include <utility>
 #include <vector>
 
+#include "headroom/core/io/descriptor.hpp"
+
 namespace headroom {
-
-/// Owns a file descriptor, and closes it.
-class Descriptor {
- public:
-  /// Takes the result of `open`, which is negative if that failed.
-  explicit Descriptor(int number = -1) : number_(number) {}
-  /// Takes the file of `other`, which then holds none.
-  Descriptor(Descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
-  /// Swaps the two, so that `other` closes what this one held.
-  Descriptor& operator=(Descriptor&& other) noexcept {
-    std::swap(number_, other.number_);
-    return *this;
-  }
-  ~Descriptor();
-
-  /// The number for system calls.
-  int number() const { return number_; }
-  /// Whether it holds a file.
-  bool is_open() const { return number_ >= 0; }
-
- private:
-  int number_;
-};
 
 /// An open file, read at any offset. It keeps no buffer, and threads may share it.
 class InputFile {
@@ -61,9 +39,6 @@ std::string read_file(const std::filesystem::path& path, std::int64_t limit_byte
 
 /// Whether anything has this name, even a link that leads nowhere.
 bool is_present(const std::filesystem::path& path);
-
-/// Whether a file of this size would pass `ulimit -f`. Such a write ends the process with a signal.
-bool passes_size_limit(std::int64_t size_bytes);
 
 /// Whether a name, joined to a folder, stays in that folder.
 bool is_plain_name(std::string_view name);

@@ -46,6 +46,9 @@ std::optional<SaveInfo> read_save_info(const std::filesystem::path& folder);
 
 /// Loads a save's weights and moments, and verifies every checksum.
 ///
+/// Every rank must call it. Rank 0 alone reads the files, so the result is empty on the other ranks
+/// and on the dry device.
+///
 /// It allocates 4 MiB of staging on the host, and on the dry device does that alone. Throws
 /// InputError if the save is missing, damaged, newer or of another model. The store may then hold a
 /// part of it.

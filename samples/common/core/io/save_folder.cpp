@@ -2,15 +2,12 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
-#include <chrono>
 #include <system_error>
-#include <thread>
 #include <utility>
 
 #include "headroom/core/error.hpp"
@@ -145,16 +142,10 @@ void SaveFolder::claim() {
 
   lock_ = Descriptor(open(path_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   if (!lock_.is_open()) {
-    refuse_folder(path_,
-                  fmt::format("cannot be opened ({})", std::generic_category().message(errno)));
+    refuse_folder(path_, fmt::format("cannot be opened ({})", describe_failure(errno)));
   }
   // Some network file systems have no locks. There the run goes on without one.
-  for (int tries = 0; flock(lock_.number(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
-       ++tries) {
-    if (tries == 40) refuse_folder(path_, "is in use by another run");
-    std::this_thread::sleep_for(
-        std::chrono::milliseconds(50));  // A killed run takes a moment to end.
-  }
+  if (lock_.lock() == EWOULDBLOCK) refuse_folder(path_, "is in use by another run");
 }
 
 void SaveFolder::check_names() {
