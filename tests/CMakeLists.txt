@@ -51,6 +51,7 @@ if(TARGET Headroom::gpt2)
                   LIBRARIES test_training Headroom::finetune)
     headroom_test(rank0_saving ON_CUDA SOURCES rank0_saving_test.cpp
                   LIBRARIES test_training Headroom::finetune Headroom::rank0_saving)
+    add_subdirectory(job)
     add_subdirectory(mpi)
     add_subdirectory(host_snapshots)
     add_subdirectory(offloading)

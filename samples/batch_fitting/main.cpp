@@ -116,14 +116,14 @@ void run_lesson(const TrainingFlags& flags) {
   Variant whole = in_passes_of(flags.batch, "whole_batch");
   whole.timeline = true;
   const Run predicted = as_given.predict(whole);
-  report.runs.push_back(as_given.fits(predicted) ? as_given.run(whole) : predicted);
+  report.runs.push_back(as_given.fits(predicted) ? as_given.run(whole, predicted) : predicted);
   if (!stop_requested()) try_and_err(job, flags.dry_run, report);
 
   report.print(fmt::format("\nThe planner, from {} dry runs:\n", choice.dry_runs));
-  print_choice(choice, job, planned, report);
-  Variant best = planned(choice.plan);
+  print_choice(choice, job, report);
+  Variant best = planned(choice.run.plan);
   best.timeline = true;
-  report.runs.push_back(stop_requested() ? job.predict(best) : job.run(best));
+  report.runs.push_back(stop_requested() ? choice.run : job.run(best, choice.run));
   report.print("\n" + format_table(compare_runs(report.runs)));
 
   find_largest_batches(job, report);
@@ -155,7 +155,7 @@ void run_gate(const GateFlags& flags, const std::string& json) {
   const GateVerdict verdict = compare_peaks(baseline, current, flags.tolerance_bytes.value_or(0));
 
   const bool passes = verdict.failures.empty();
-  report.device = report.device_description = "dry";
+  report.note_dry_run();
   report.facts = {{"gate", passes ? "passed" : "failed"}, {"failures", verdict.failures}};
   report.print(verdict.notes + (passes ? "The memory gate passes.\n" : ""));
   report.finish();

@@ -42,8 +42,11 @@ class Search {
 
   std::optional<Choice> choice() const {
     if (!result_.fastest) return std::nullopt;
-    return Choice{candidates_.plan(result_.fastest->setup, result_.fastest->micro_batch), why(),
-                  std::ssize(runs_)};
+    const auto found = std::ranges::find_if(result_.tried, [&](const TriedPlan& tried) {
+      return tried.setup == result_.fastest->setup &&
+             tried.micro_batch == result_.fastest->micro_batch;
+    });
+    return Choice{runs_[found - result_.tried.begin()], why(), std::ssize(runs_)};
   }
 
   // Of a search that found nothing. It is one that the machine can hold, if there is any.
@@ -112,8 +115,8 @@ std::string advice(const Job& job, const OpenPlan& open, const Run& smallest) {
 
 std::optional<Choice> keep_saved(const FinetuneFlags& flags, const Plan& saved, const Job& job,
                                  const VariantMaker& variant_for) {
-  const Plan kept = flags.plan_over(saved);
-  if (!job.fits(job.predict(variant_for(kept)))) return std::nullopt;
+  const Run kept = job.predict(variant_for(flags.plan_over(saved)));
+  if (!job.fits(kept)) return std::nullopt;
   return Choice{kept, "The saved plan fits, and is kept where no flag says otherwise.\n"};
 }
 
@@ -123,8 +126,8 @@ Choice take_defaults(const FinetuneFlags& flags, const OpenPlan& open, const Job
   const Plan plan = flags.plan_over(
       {.micro_batch = flags.training.batch, .kernels = "lean", .ranks = open.given.ranks});
   const Run run = job.predict(variant_for(plan));
-  if (job.fits(run)) return {plan};
-  throw OverBudget(fmt::format("{}\nThis run needs {}. {}", job.shortage(variant_for(plan)),
+  if (job.fits(run)) return {run};
+  throw OverBudget(fmt::format("{}\nThis run needs {}. {}", job.shortage(variant_for(plan), run),
                                format_size(run.predicted.peak.bytes),
                                advice(job, open, Search(job, open, variant_for, 0).smallest())));
 }
@@ -135,14 +138,14 @@ Choice fit_budget(const Job& job, const OpenPlan& open, const VariantMaker& vari
   const Search search(job, open, variant_for, job.budget_bytes().value());
   if (std::optional<Choice> choice = search.choice()) return std::move(*choice);
   const Run& smallest = search.smallest();
-  throw OverBudget(job.shortage(variant_for(smallest.plan)) + "\n" + advice(job, open, smallest));
+  throw OverBudget(job.shortage(variant_for(smallest.plan), smallest) + "\n" +
+                   advice(job, open, smallest));
 }
 
-void print_choice(const Choice& choice, const Job& job, const VariantMaker& variant_for,
-                  Report& report) {
-  const std::int64_t bytes = job.predict(variant_for(choice.plan)).predicted.peak.bytes;
+void print_choice(const Choice& choice, const Job& job, Report& report) {
+  const std::int64_t bytes = choice.run.predicted.peak.bytes;
   std::string memory = format_size(bytes) + " predicted";
-  if (choice.plan.ranks > 1) memory += ", on each rank";
+  if (choice.run.plan.ranks > 1) memory += ", on each rank";
   if (const std::optional<std::int64_t> budget = job.budget_bytes()) {
     memory += fmt::format(", which leaves {} of headroom in {}", format_size(*budget - bytes),
                           format_size(*budget));
@@ -150,12 +153,12 @@ void print_choice(const Choice& choice, const Job& job, const VariantMaker& vari
     report.facts["headroom_bytes"] = *budget - bytes;
     report.facts["planner_dry_runs"] = choice.dry_runs;
   }
-  report.print(fmt::format("Plan:   {}\nMemory: {}\n", flags_of(choice.plan), memory));
+  report.print(fmt::format("Plan:   {}\nMemory: {}\n", flags_of(choice.run.plan), memory));
   if (!choice.why.empty()) report.print("Why:    " + choice.why);
 }
 
-Plan choose_plan(const FinetuneFlags& flags, std::int64_t ranks, std::optional<Plan> saved,
-                 const Job& as_given, const VariantMaker& variant_for, Report& report) {
+Run choose_plan(const FinetuneFlags& flags, std::int64_t ranks, std::optional<Plan> saved,
+                const Job& as_given, const VariantMaker& variant_for, Report& report) {
   OpenPlan open = {flags.given, !flags.offload_dir.empty()};
   open.given.ranks = ranks;
   // Every rank must choose alike, so one rank's tmpfs counts for all.
@@ -173,8 +176,8 @@ Plan choose_plan(const FinetuneFlags& flags, std::int64_t ranks, std::optional<P
     choice = job.budget_bytes() ? fit_budget(job, open, variant_for)
                                 : take_defaults(flags, open, job, variant_for);
   }
-  print_choice(*choice, job, variant_for, report);
-  return choice->plan;
+  print_choice(*choice, job, report);
+  return choice->run;
 }
 
 }  // namespace headroom::cli

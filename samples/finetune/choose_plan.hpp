@@ -16,7 +16,7 @@ using VariantMaker = std::function<Variant(const Plan&)>;
 
 /// A plan that fits.
 struct Choice {
-  Plan plan;
+  Run run;                    ///< The plan, with its prediction.
   std::string why;            ///< The reason for it, as lines for people. It may be empty.
   std::int64_t dry_runs = 0;  ///< How many the search took.
 };
@@ -27,13 +27,12 @@ Choice fit_budget(const Job& job, const OpenPlan& open, const VariantMaker& vari
 
 /// Prints the plan, its predicted peak, the headroom and the reason, and adds the figures to the
 /// report.
-void print_choice(const Choice& choice, const Job& job, const VariantMaker& variant_for,
-                  Report& report);
+void print_choice(const Choice& choice, const Job& job, Report& report);
 
-/// Completes the user's plan, and prints it. A resumed run keeps its `saved` plan if that fits,
-/// since another would change the last bits. Otherwise a budget decides, or else the defaults.
-/// Throws OverBudget if the result would not fit.
-Plan choose_plan(const FinetuneFlags& flags, std::int64_t ranks, std::optional<Plan> saved,
-                 const Job& as_given, const VariantMaker& variant_for, Report& report);
+/// Completes the user's plan, prints it, and returns it with its prediction. A resumed run keeps
+/// its `saved` plan if that fits, since another would change the last bits. Otherwise a budget
+/// decides, or else the defaults. Throws OverBudget if the result would not fit.
+Run choose_plan(const FinetuneFlags& flags, std::int64_t ranks, std::optional<Plan> saved,
+                const Job& as_given, const VariantMaker& variant_for, Report& report);
 
 }  // namespace headroom::cli

@@ -30,10 +30,10 @@ class Finetune {
   }
 
   void run() {
-    const Plan plan = choose_plan(
+    const Run chosen = choose_plan(
         flags_, ranks_, saved_ ? std::optional(saved_->plan) : std::nullopt, job_,
         [this](const Plan& candidate) { return variant_for(candidate); }, report_);
-    Run& run = report_.runs.emplace_back(job_.run(variant_for(plan)));
+    Run& run = report_.runs.emplace_back(job_.run(variant_for(chosen.plan), chosen));
     if (save_seconds_) run.facts["save_seconds"] = *save_seconds_;
     if (snapshots_ && run.measured) snapshots_->add_facts(run.facts);
     report_.print("\n" + format_table(peak_by_kind(run)));

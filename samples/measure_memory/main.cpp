@@ -82,10 +82,9 @@ void run_lesson(int argc, char** argv) {
   job.prepare(report, gpt2::built_in_stream);
   const Variant plain = {.name = "plain", .plan = {flags.batch}, .timeline = true};
   const std::optional<std::int64_t> resident_before = resident_bytes();
-  // A step that is too large for this machine can still be predicted. One over --budget is an
-  // error.
+  // A step that is too large for this machine is only predicted. One over --budget is an error.
   const Run predicted = job.predict(plain);
-  const Run run = job.fits(predicted) || flags.budget_bytes ? job.run(plain) : predicted;
+  const Run run = job.fits(predicted) || flags.budget_bytes ? job.run(plain, predicted) : predicted;
 
   report.print("\n" + format_table(peak_by_kind(run)));
   print_formula(report, job, run);

@@ -1,6 +1,7 @@
 headroom_library(cli
   command_line.cpp
   flags.cpp
+  free_memory.cpp
   job.cpp
   lesson.cpp
   program.cpp

@@ -17,6 +17,8 @@
 namespace headroom::cli {
 namespace {
 
+constexpr std::int64_t no_limit = FreeMemory::no_limit;
+
 gpt2::Recipe recipe_of(const TrainingFlags& flags, const gpt2::Config& config) {
   if (flags.seq > config.positions) {
     throw InputError(fmt::format("--seq {} is past the model's n_positions. Use at most --seq {}.",
@@ -28,15 +30,6 @@ gpt2::Recipe recipe_of(const TrainingFlags& flags, const gpt2::Config& config) {
           // A rate just below 1 must not be rounded up to it.
           .dropout = std::min(static_cast<float>(flags.dropout), std::nextafter(1.0F, 0.0F)),
           .optimizer = flags.optimizer};
-}
-
-// What a process may yet take that no ledger counts. Most is the scratch of oneDNN's products.
-constexpr std::int64_t uncounted_bytes = 64 * mebibyte;
-
-// Ranks exchange doubles, which are exact up to more than any machine has.
-std::int64_t least_of(Communicator& ranks, std::int64_t own) {
-  const double least = std::ranges::min(ranks.all_gather(static_cast<double>(own)));
-  return least < 0x1p53 ? static_cast<std::int64_t>(least) : own;
 }
 
 std::vector<RankPeaks> gather_peaks(Device& device, Communicator& ranks) {
@@ -74,30 +67,11 @@ std::int64_t Job::save_tokens(const std::string& npy) const {
 
 // Returns the line that describes the device.
 std::string Job::open_device_for(Report& report) {
-  if (flags_.dry_run) {
-    report.device = report.device_description = "dry";
-    return "none: this is a dry run";
-  }
-  const auto [device, note] = open_device(flags_.sample.device, world_.local_rank());
-  report.device = device_name_ = device->name();
-  report.device_description = device->description();
-  is_on_cpu_ = world_.sum(device->type() == DeviceType::cpu ? 1 : 0) > 0;
-  // Ranks may share a GPU. A CPU's memory is the host's, which is looked at later.
-  const std::int64_t sharers = divide_up(world_.local_size(), device->count_on_machine());
-  const auto free = device->type() == DeviceType::cpu ? std::nullopt : device->free_bytes();
-  free_device_bytes_ =
-      least_of(world_, free ? *free / sharers + device->ledger().live_bytes() : no_limit);
-  return device->description() + (note.empty() ? "" : "\n        " + note);
-}
-
-void Job::find_free_host_memory() {
-  const std::optional<std::int64_t> free = available_system_bytes();
-  const std::optional<std::int64_t> in_container = container_free_bytes();
-  // The container's figure moves a little between the two readings.
-  is_container_the_limit_ = in_container && *in_container < *free + uncounted_bytes;
-  free_host_bytes_ = least_of(
-      world_,
-      free ? std::max<std::int64_t>(*free / world_.local_size() - uncounted_bytes, 0) : no_limit);
+  if (flags_.dry_run) return report.note_dry_run();
+  const OpenedDevice opened = open_device(flags_.sample.device, world_.local_rank());
+  device_name_ = opened.device->name();
+  free_.look_at_device(*opened.device, world_);
+  return report.note_device(opened);
 }
 
 // Returns the line that describes the data.
@@ -125,7 +99,7 @@ void Job::prepare(Report& report, const BuiltInData& built_in) {
   const std::string device = open_device_for(report);
   if (!flags_.dry_run && world_.rank() == 0) gpt2::check_weights(model_);
   const std::string data = open_data(report, built_in);
-  if (!flags_.dry_run) find_free_host_memory();  // Only now, since the data takes some.
+  if (!flags_.dry_run) free_.look_at_host(world_);  // Only now, since the data takes some.
   report.print(fmt::format(
       "Model:  {}, {} parameters\nData:   {}\nBatch:  {} sequences of {} tokens\nDevice: {}\n",
       flags_.model.empty() ? flags_.shape + " with random weights" : flags_.model,
@@ -134,11 +108,11 @@ void Job::prepare(Report& report, const BuiltInData& built_in) {
 }
 
 void Job::reclaim_host_bytes(std::int64_t bytes) {
-  free_host_bytes_ += std::min(bytes, no_limit - free_host_bytes_);
+  free_.host_bytes += std::min(bytes, no_limit - free_.host_bytes);
 }
 
 bool Job::is_on_cpu() const {
-  if (!flags_.dry_run) return is_on_cpu_;
+  if (!flags_.dry_run) return free_.is_on_cpu;
   if (flags_.sample.device != "auto") return flags_.sample.device == "cpu";
   return open_device("auto").device->type() == DeviceType::cpu;
 }
@@ -175,7 +149,7 @@ Run Job::predict(const Variant& variant, std::optional<std::int64_t> cap_bytes) 
 Measurement Job::measure(const Variant& variant, std::int64_t steps) const {
   const auto device = open_device(device_name_, world_.local_rank()).device;
   // Past its free memory a CPU gives no error to catch: the system kills the process.
-  const std::int64_t free_bytes = is_on_cpu_ ? free_host_bytes_ : no_limit;
+  const std::int64_t free_bytes = free_.is_on_cpu ? free_.host_bytes : no_limit;
   const std::int64_t cap_bytes = std::min(flags_.budget_bytes.value_or(no_limit), free_bytes);
   if (cap_bytes < no_limit) device->ledger().set_cap(cap_bytes);
   return train(*device, variant.plan.ranks > 1 ? world_ : single_rank(), variant, steps);
@@ -187,58 +161,50 @@ std::int64_t Job::host_bytes(const Run& run) const {
   return run.predicted.peak_host_bytes + divide_up(state_bytes, run.plan.ranks);
 }
 
-// What the machine has for the run's device ledger. On a CPU, both ledgers draw on one memory.
-std::int64_t Job::room_bytes(const Run& run) const {
-  if (!is_on_cpu_) return free_device_bytes_;
-  return std::clamp<std::int64_t>(free_host_bytes_ - host_bytes(run), 0, free_device_bytes_);
-}
-
 bool Job::fits_machine(const Run& run) const {
-  return run.predicted.peak.bytes <= room_bytes(run) && host_bytes(run) <= free_host_bytes_;
+  const std::int64_t on_host = host_bytes(run);
+  return on_host <= free_.host_bytes && run.predicted.peak.bytes <= free_.room_beside(on_host);
 }
 
 bool Job::fits(const Run& run) const {
   return fits_machine(run) && run.predicted.peak.bytes <= flags_.budget_bytes.value_or(no_limit);
 }
 
-std::string Job::shortage(const Variant& variant) const {
-  const Run run = predict(variant);
-  const char* host = is_container_the_limit_ ? "the free memory under the container's limit"
-                                             : "the system's free memory";
-  const char* device = is_on_cpu_ ? host : "the device's free memory";
-  if (host_bytes(run) > free_host_bytes_) {
+std::string Job::shortage(const Variant& variant, const Run& run) const {
+  const std::int64_t on_host = host_bytes(run);
+  if (on_host > free_.host_bytes) {
     return fmt::format("Out of host memory: the run needs {} there, and {} is {}.",
-                       format_size(host_bytes(run)), host, format_size(free_host_bytes_));
+                       format_size(on_host), free_.host_limit(), format_size(free_.host_bytes));
   }
 
   const std::int64_t budget = flags_.budget_bytes.value_or(no_limit);
+  const std::int64_t room = free_.room_beside(on_host);
   try {
-    predict(variant, std::min(budget, room_bytes(run)));
+    predict(variant, std::min(budget, room));
   } catch (const OutOfMemory& error) {
     if (fits_machine(run)) return error.what();
-    return budget <= room_bytes(run)
-               ? fmt::format("{}\nA larger budget is not enough: {} is {}.", error.what(), device,
-                             format_size(room_bytes(run)))
-               : fmt::format("{}\nThe cap is {}.", error.what(), device);
+    if (room < budget) return fmt::format("{}\nThe cap is {}.", error.what(), free_.device_limit());
+    return fmt::format("{}\nA larger budget is not enough: {} is {}.", error.what(),
+                       free_.device_limit(), format_size(room));
   }
   return "";
 }
 
-Run Job::run(const Variant& variant) const {
-  Run run = predict(variant);
+Run Job::run(const Variant& variant, Run prediction) const {
+  const std::int64_t bytes = prediction.predicted.peak.bytes;
   const auto over_budget = [&](const std::string& cause) {
     return OverBudget(fmt::format(
         "{}\nThis plan needs {}. Use smaller passes or a smaller model, or make room for "
         "--budget {}",
-        cause, format_size(run.predicted.peak.bytes), run.predicted.peak.bytes));
+        cause, format_size(bytes), bytes));
   };
-  if (!fits(run)) throw over_budget(shortage(variant));
+  if (!fits(prediction)) throw over_budget(shortage(variant, prediction));
   try {
-    if (!flags_.dry_run) run.measured = measure(variant, flags_.steps);
+    if (!flags_.dry_run) prediction.measured = measure(variant, flags_.steps);
   } catch (const OutOfMemory& error) {  // Something else has taken the memory since.
     throw over_budget(error.what());
   }
-  return run;
+  return prediction;
 }
 
 Measurement Job::train(Device& device, Communicator& ranks, const Variant& variant,
@@ -277,10 +243,7 @@ Measurement Job::train(Device& device, Communicator& ranks, const Variant& varia
 
   if (variant.at_end) variant.at_end(trainer);
   result.weights_digest = weights_digest(*store);
-  result.peak = device.ledger().peak();
-  result.peak_host_bytes = device.host_ledger().peak_bytes();
-  result.cached_bytes = device.ledger().cached_bytes();
-  result.outside_bytes = device.outside_bytes();
+  result.read_ledgers(device);
   result.by_rank = gather_peaks(device, ranks);
   if (is_real) show_progress("");
   return result;

@@ -2,12 +2,12 @@
 
 #include <cstdint>
 #include <functional>
-#include <limits>
 #include <memory>
 #include <optional>
 #include <string>
 
 #include "headroom/cli/flags.hpp"
+#include "headroom/cli/free_memory.hpp"
 #include "headroom/cli/report.hpp"
 #include "headroom/gpt2/data/open_dataset.hpp"
 #include "headroom/gpt2/hub/source.hpp"
@@ -84,21 +84,19 @@ class Job {
   bool fits_machine(const Run& run) const;
   /// Whether it fits the budget too.
   bool fits(const Run& run) const;
-  /// For a variant that does not fit, says which memory runs out and what holds it.
-  std::string shortage(const Variant& variant) const;
-  /// Predicts the variant, and then trains it unless this is a dry run. Throws OverBudget before
-  /// any work if it does not fit.
-  Run run(const Variant& variant) const;
+  /// For a variant whose prediction does not fit, says which memory runs out and what holds it.
+  std::string shortage(const Variant& variant, const Run& run) const;
+  /// Trains the variant unless this is a dry run, and adds what it measured to the variant's
+  /// prediction. Throws OverBudget before any work if that does not fit.
+  Run run(const Variant& variant, Run prediction) const;
 
  private:
   gpt2::DataSource data_source() const;
   std::string open_device_for(Report& report);
-  void find_free_host_memory();
   std::string open_data(Report& report, const BuiltInData& built_in);
   Measurement train(Device& device, Communicator& ranks, const Variant& variant,
                     std::int64_t steps) const;
   std::int64_t host_bytes(const Run& run) const;
-  std::int64_t room_bytes(const Run& run) const;
 
   TrainingFlags flags_;
   Communicator& world_;
@@ -106,12 +104,7 @@ class Job {
   gpt2::Recipe recipe_;
   std::shared_ptr<const gpt2::Dataset> data_;
   std::string device_name_;
-  // These are the least over the ranks, so that all decide alike.
-  static constexpr std::int64_t no_limit = std::numeric_limits<std::int64_t>::max();
-  std::int64_t free_device_bytes_ = no_limit;
-  std::int64_t free_host_bytes_ = no_limit;
-  bool is_on_cpu_ = false;
-  bool is_container_the_limit_ = false;
+  FreeMemory free_;
   bool is_disk_in_memory_ = false;
 };
 

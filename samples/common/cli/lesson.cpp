@@ -14,7 +14,7 @@ void run_variants(const Job& job, std::vector<Variant> variants, Report& report)
     const Run predicted = job.predict(variant);
     const bool too_large = !job.fits(predicted) && &variant != &variants.back();
     const bool too_late = job.world().sum(stop_requested() ? 1 : 0) > 0 && !report.runs.empty();
-    report.runs.push_back(too_large || too_late ? predicted : job.run(variant));
+    report.runs.push_back(too_large || too_late ? predicted : job.run(variant, predicted));
   }
 }
 

@@ -100,8 +100,26 @@ void write_json(const Json& json, const std::string& name) {
 
 }  // namespace
 
+void Measurement::read_ledgers(Device& device) {
+  peak = device.ledger().peak();
+  peak_host_bytes = device.host_ledger().peak_bytes();
+  cached_bytes = device.ledger().cached_bytes();
+  outside_bytes = device.outside_bytes();
+}
+
 Report::Report(std::string sample, std::string json, int rank)
     : sample_(std::move(sample)), json_(rank == 0 ? std::move(json) : ""), silent_(rank > 0) {}
+
+std::string Report::note_device(const OpenedDevice& opened) {
+  device = opened.device->name();
+  device_description = opened.device->description();
+  return device_description + (opened.note.empty() ? "" : "\n        " + opened.note);
+}
+
+std::string Report::note_dry_run() {
+  device = device_description = "dry";
+  return "none: this is a dry run";
+}
 
 void Report::require_writable() const {
   if (!silent_) timeline_page.require_writable(json_);

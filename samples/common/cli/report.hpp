@@ -11,6 +11,7 @@
 
 #include "headroom/cli/timeline_page.hpp"
 #include "headroom/core/ledger.hpp"
+#include "headroom/core/open_device.hpp"
 
 namespace headroom::cli {
 
@@ -46,6 +47,9 @@ struct Measurement {
   std::vector<double> grad_norms;
   std::vector<double> step_seconds;
   std::string weights_digest;
+
+  /// Takes the peaks, and what else the device holds, at the end of a run.
+  void read_ledgers(Device& device);
 };
 
 /// One run of a sample.
@@ -69,6 +73,11 @@ class Report {
   std::vector<Run> runs;                    ///< The baseline first, and the best last.
   Facts facts;
   TimelinePage timeline_page;  ///< What `--timeline` asks for.
+
+  /// Notes where the runs take place, and returns the line that tells people.
+  std::string note_device(const OpenedDevice& opened);
+  /// The same, if nothing is to run.
+  std::string note_dry_run();
 
   /// Finds a mistyped output file now, and not after hours of training. Throws InputError.
   void require_writable() const;

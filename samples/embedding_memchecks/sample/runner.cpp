@@ -65,15 +65,8 @@ Runner::Runner(const Flags& flags, cli::Report& report) : flags_(flags), report_
   report.timeline_page = cli::TimelinePage(flags.sample.timeline);
   report.require_writable();
   if (flags.sample.threads > 0) set_cpu_threads(static_cast<int>(flags.sample.threads));
-  if (flags.dry_run) {
-    report.device = report.device_description = "dry";
-    device_line_ = "none: this is a dry run";
-    return;
-  }
-  const auto [device, note] = open_device(flags.sample.device);
-  report.device = device->name();
-  report.device_description = device->description();
-  device_line_ = device->description() + (note.empty() ? "" : "\n        " + note);
+  device_line_ =
+      flags.dry_run ? report.note_dry_run() : report.note_device(open_device(flags.sample.device));
 }
 
 std::unique_ptr<Device> Runner::open() const {
@@ -147,10 +140,7 @@ Runner::Result Runner::train(const Experiment& experiment, Device& device, RowSt
   cli::show_progress("");
 
   result.counts = tables.counts();
-  measurement.peak = device.ledger().peak();
-  measurement.peak_host_bytes = device.host_ledger().peak_bytes();
-  measurement.cached_bytes = device.ledger().cached_bytes();
-  measurement.outside_bytes = device.outside_bytes();
+  measurement.read_ledgers(device);
   return result;
 }
 

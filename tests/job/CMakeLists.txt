@@ -1,0 +1,1 @@
+headroom_test(job SOURCES job_test.cpp LIBRARIES Headroom::finetune)
