@@ -3,7 +3,6 @@
 
 #include <fmt/core.h>
 
-#include <filesystem>
 #include <utility>
 
 #include "headroom/batch_fitting/memory_gate.hpp"
@@ -137,17 +136,13 @@ struct GateFlags {
   std::optional<std::int64_t> tolerance_bytes;
 };
 
-void run_gate(const GateFlags& flags, const std::string& json) {
+void run_gate(const GateFlags& flags, const SampleFlags& sample) {
   if (flags.baseline.empty() || flags.current.empty()) {
     throw InputError("The gate compares two reports. Give both --baseline and --current.");
   }
-  for (const std::string& input : {flags.baseline, flags.current}) {
-    std::error_code ignored;
-    if (std::filesystem::equivalent(input, json, ignored)) {
-      throw InputError(fmt::format("--json would overwrite {}. Name another file.", input));
-    }
-  }
-  Report report("batch_fitting", json);
+  sample.protect("--baseline", flags.baseline);
+  sample.protect("--current", flags.current);
+  Report report("batch_fitting", sample.json);
   report.require_writable();
   const ReportPeaks baseline = read_report_peaks(flags.baseline);
   const ReportPeaks current =
@@ -188,7 +183,7 @@ void run_sample(int argc, char** argv) {
     throw InputError(
         fmt::format("The gate takes no {}. Give it to the sample that writes the report.", flag));
   }
-  run_gate(gate, flags.sample.json);
+  run_gate(gate, flags.sample);
 }
 
 }  // namespace

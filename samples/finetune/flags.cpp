@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "headroom/activation_checkpointing/activation_checkpointing.hpp"
+#include "headroom/gpt2/hub/output_folder.hpp"
 
 namespace headroom::cli {
 
@@ -67,6 +68,10 @@ std::optional<FinetuneFlags> read_finetune_flags(int argc, char** argv) {
     if (line.given(flag) && flags.snapshot.empty()) {
       throw InputError(flag + " needs a name for the snapshots. Give --snapshot too.");
     }
+  }
+  for (const auto& file : gpt2::model_files_in(flags.out)) {
+    flags.training.sample.protect("--out", file);
+    require_apart("--save-tokens", flags.save_tokens, "--out", file);
   }
   return flags;
 }

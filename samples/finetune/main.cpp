@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <filesystem>
 #include <optional>
 
 #include "headroom/cli/progress.hpp"
@@ -160,33 +159,17 @@ class Finetune {
   std::optional<double> save_seconds_;
 };
 
-// For a run that reads its text more than once.
-void refuse_pipe(const std::string& text) {
-  std::error_code ignored;
-  if (!std::filesystem::is_other(text, ignored)) return;
-  throw InputError(
-      fmt::format("--text {} is a pipe, which can be read only once. Save it as a file, or write "
-                  "it out first with --save-tokens and --steps 0.",
-                  text));
-}
-
 void finetune(int argc, char** argv, Communicator& world) {
   const std::optional<FinetuneFlags> flags = read_finetune_flags(argc, argv);
   if (!flags) return;
-  const bool dry_run = flags->training.dry_run;
-  const bool saves_tokens = !flags->save_tokens.empty() && !dry_run;
+  const bool saves_tokens = !flags->save_tokens.empty() && !flags->training.dry_run;
   const bool trains = !saves_tokens || flags->training.steps > 0;
-  if ((saves_tokens && trains) || flags->ranks.ranks > 1 || world.size() > 1)
-    refuse_pipe(flags->training.text);
-  const std::int64_t ranks = join_ranks(flags->ranks, dry_run, argv, world);
+  if (saves_tokens && trains) flags->training.refuse_pipe();
+  const std::int64_t ranks = join_ranks(flags->ranks, flags->training, argv, world);
   Report report("finetune", flags->training.sample.json, world.rank());
   Job job(flags->training, world);
 
-  if (saves_tokens && world.rank() == 0) {
-    report.data_tokens = job.save_tokens(flags->save_tokens);
-    report.print(fmt::format("Wrote {} tokens to {}\n", format_count(*report.data_tokens),
-                             flags->save_tokens));
-  }
+  if (saves_tokens && world.rank() == 0) job.save_tokens(flags->save_tokens, report);
   if (trains) Finetune(*flags, ranks, job, report).run();
   report.finish();
 }

@@ -4,7 +4,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <filesystem>
 #include <map>
 
 #include "headroom/cli/lesson.hpp"
@@ -109,11 +108,7 @@ void run_lesson(int argc, char** argv) {
     return;
   }
   const bool kills = flags.only.empty() && !training.dry_run && training.steps > 1;
-  if (std::error_code ignored; kills && std::filesystem::is_other(training.text, ignored)) {
-    throw InputError(
-        fmt::format("--text {} is a pipe, which the child cannot read again. Save it as a file.",
-                    training.text));
-  }
+  if (kills) training.refuse_pipe();  // The child reads it too.
 
   Job job(training);
   job.prepare(report, gpt2::built_in_stream);

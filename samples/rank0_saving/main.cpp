@@ -70,7 +70,7 @@ void run_lesson(int argc, char** argv, Communicator& world) {
   rank_flags.add_to(line);
   flags.add_to(line);
   if (!line.parse(argc, argv)) return;
-  const std::int64_t ranks = join_ranks(rank_flags, flags.dry_run, argv, world);
+  const std::int64_t ranks = join_ranks(rank_flags, flags, argv, world);
 
   Report report("rank0_saving", flags.sample.json, world.rank());
   Job job(flags, world);

@@ -1,1 +1,1 @@
-headroom_test(job SOURCES job_test.cpp LIBRARIES Headroom::finetune)
+headroom_test(job SOURCES flags_test.cpp job_test.cpp LIBRARIES Headroom::finetune)

@@ -2,11 +2,13 @@
 
 #include <fmt/core.h>
 
-#include <filesystem>
 #include <limits>
+#include <system_error>
 
 namespace headroom::cli {
 namespace {
+
+namespace fs = std::filesystem;
 
 constexpr std::int64_t no_limit = std::numeric_limits<std::int64_t>::max();
 
@@ -15,7 +17,24 @@ std::string with_default(const char* help, const Value& value) {
   return fmt::format("{} (default: {})", help, value);
 }
 
+bool is_same_file(const fs::path& one, const fs::path& other) {
+  std::error_code ignored;
+  if (fs::is_other(one, ignored)) return false;  // A pipe or a terminal has nothing to overwrite.
+  const auto resolved = [&](const fs::path& path) {
+    return fs::weakly_canonical(fs::absolute(path, ignored), ignored);
+  };
+  return fs::equivalent(one, other, ignored) ||
+         (!resolved(one).empty() && resolved(one) == resolved(other));
+}
+
 }  // namespace
+
+void require_apart(const char* flag, const fs::path& output, const char* other_flag,
+                   const fs::path& other) {
+  if (output.empty() || other.empty() || !is_same_file(output, other)) return;
+  throw InputError(fmt::format("{} would overwrite {}, which belongs to {}. Name another file.",
+                               flag, other.string(), other_flag));
+}
 
 void SampleFlags::add_to(CommandLine& line) {
   line.add_choice("--device", {"auto", "cpu", "cuda"}, device,
@@ -24,6 +43,11 @@ void SampleFlags::add_to(CommandLine& line) {
   line.add_integer("--seed", 0, no_limit, seed, with_default("For all random numbers", seed));
   line.add_text("--json", "FILE", json, "Write the report there; - is standard output");
   line.add_text("--timeline", "FILE.html", timeline, "Draw the first step's memory, as one page");
+}
+
+void SampleFlags::protect(const char* flag, const fs::path& file) const {
+  if (json != "-") require_apart("--json", json, flag, file);
+  require_apart("--timeline", timeline, flag, file);
 }
 
 void TrainingFlags::add_to(CommandLine& line) {
@@ -64,19 +88,21 @@ void TrainingFlags::check() const {
                     "most {}.",
                     largest_drawn_batch));
   }
-  for (const std::string& input : {text, tokens}) {
-    std::error_code ignored;
-    if (!input.empty() &&
-        std::filesystem::status(input, ignored).type() == std::filesystem::file_type::not_found) {
-      throw InputError(fmt::format("{} {}: there is no such file. Check the path.",
-                                   text.empty() ? "--tokens" : "--text", input));
-    }
-    const bool is_report = std::filesystem::equivalent(input, sample.json, ignored);
-    if (is_report || std::filesystem::equivalent(input, sample.timeline, ignored)) {
-      throw InputError(fmt::format("{} would overwrite the data in {}. Name another file.",
-                                   is_report ? "--json" : "--timeline", input));
-    }
+  const char* flag = text.empty() ? "--tokens" : "--text";
+  const std::string& data = text.empty() ? tokens : text;
+  std::error_code ignored;
+  if (!data.empty() && fs::status(data, ignored).type() == fs::file_type::not_found) {
+    throw InputError(fmt::format("{} {}: there is no such file. Check the path.", flag, data));
   }
+  sample.protect(flag, data);
+}
+
+void TrainingFlags::refuse_pipe() const {
+  if (std::error_code ignored; !fs::is_other(text, ignored)) return;
+  throw InputError(
+      fmt::format("--text {} is a pipe, which can be read only once. Save it as a file, or write "
+                  "it out first with finetune's --save-tokens and --steps 0.",
+                  text));
 }
 
 }  // namespace headroom::cli

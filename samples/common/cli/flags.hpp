@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
 #include <optional>
 #include <string>
 
@@ -9,6 +10,11 @@
 #include "headroom/core/adamw.hpp"
 
 namespace headroom::cli {
+
+/// Throws InputError if the file that `flag` writes is the `other` flag's, by any name. Neither
+/// need exist yet, and either may be empty.
+void require_apart(const char* flag, const std::filesystem::path& output, const char* other_flag,
+                   const std::filesystem::path& other);
 
 /// The flags of every sample.
 struct SampleFlags {
@@ -20,6 +26,8 @@ struct SampleFlags {
 
   /// Adds them to a command line.
   void add_to(CommandLine& line);
+  /// Throws InputError if `--json` or `--timeline` would overwrite another flag's file.
+  void protect(const char* flag, const std::filesystem::path& file) const;
 };
 
 /// The flags of a sample that trains GPT-2. A sample sets its own defaults before `add_to`.
@@ -43,6 +51,8 @@ struct TrainingFlags {
   void add_to(CommandLine& line);
   /// Throws InputError if two of them cannot go together.
   void check() const;
+  /// For a run that reads its text more than once. Throws InputError if that is a pipe.
+  void refuse_pipe() const;
 };
 
 /// The largest `--batch` and `--micro-batch`.

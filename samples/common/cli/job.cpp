@@ -12,6 +12,7 @@
 #include "headroom/core/open_device.hpp"
 #include "headroom/core/system_memory.hpp"
 #include "headroom/gpt2/data/built_in.hpp"
+#include "headroom/gpt2/hub/output_folder.hpp"
 #include "headroom/gpt2/hub/weights.hpp"
 
 namespace headroom::cli {
@@ -53,6 +54,9 @@ Job::Job(TrainingFlags flags, Communicator& world) : flags_(std::move(flags)), w
                                             : share_of_cores);
   if (flags_.shape.empty()) flags_.shape = "tiny";
   model_ = flags_.model.empty() ? gpt2::random_model(flags_.shape) : gpt2::find_model(flags_.model);
+  for (const auto& file : gpt2::model_files_in(model_.folder)) {
+    flags_.sample.protect("--model", file);
+  }
   recipe_ = recipe_of(flags_, model_.config);
 }
 
@@ -61,8 +65,14 @@ gpt2::DataSource Job::data_source() const {
           model_.folder, model_.config.vocabulary, recipe_.seq};
 }
 
-std::int64_t Job::save_tokens(const std::string& npy) const {
-  return gpt2::save_tokens(data_source(), npy);
+void Job::save_tokens(const std::string& npy, Report& report) const {
+  flags_.sample.protect("--save-tokens", npy);
+  for (const auto& file : gpt2::model_files_in(model_.folder)) {
+    require_apart("--save-tokens", npy, "--model", file);
+  }
+  report.require_writable();
+  report.data_tokens = gpt2::save_tokens(data_source(), npy);
+  report.print(fmt::format("Wrote {} tokens to {}\n", format_count(*report.data_tokens), npy));
 }
 
 // Returns the line that describes the device.

@@ -65,8 +65,8 @@ class Job {
   /// The same prepared job, where state that is offloaded to disk takes host memory, as on tmpfs.
   Job with_disk_in_memory() const;
 
-  /// Writes the data's token ids to a file, and returns their number. Throws Error.
-  std::int64_t save_tokens(const std::string& npy) const;
+  /// Writes the data's token ids to a file, and reports their number. Throws Error.
+  void save_tokens(const std::string& npy, Report& report) const;
   /// Finds the device, checks the weights' files, reads the data, and starts the report with all
   /// that. A dry run opens none of them. Throws InputError.
   void prepare(Report& report, const BuiltInData& built_in);

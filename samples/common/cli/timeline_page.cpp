@@ -2,10 +2,10 @@
 
 #include <fmt/format.h>
 
-#include <filesystem>
 #include <fstream>
 #include <utility>
 
+#include "headroom/cli/flags.hpp"
 #include "headroom/core/error.hpp"
 #include "headroom/core/io/file.hpp"
 
@@ -57,18 +57,12 @@ void TimelinePage::require_writable(const std::string& json) const {
   if (!file_.ends_with(".html")) {
     throw InputError(fmt::format("--timeline {}: the name must end in .html.", file_));
   }
-  const auto resolved = [](const std::string& name) {
-    std::error_code ignored;
-    return std::filesystem::weakly_canonical(std::filesystem::absolute(name, ignored), ignored);
-  };
   try {
     const AtomicFile trial(file_);
   } catch (const Error& error) {
     throw InputError(fmt::format("--timeline: {}", error.what()));
   }
-  if (resolved(file_) == resolved(json)) {
-    throw InputError(fmt::format("--timeline and --json both name {}. Name two files.", file_));
-  }
+  require_apart("--timeline", file_, "--json", json);
 }
 
 void TimelinePage::write(std::string_view report_json) const {

@@ -6,8 +6,7 @@ namespace {
 [[noreturn]] void refuse() {
   throw InputError(
       "This build has no MPI, so it runs on one rank alone. Install libopenmpi-dev and build "
-      "again, "
-      "or use ./run.");
+      "again, or use ./run.");
 }
 
 }  // namespace

@@ -39,24 +39,27 @@ int run_on_ranks(const std::function<void(Communicator&)>& body) {
   return own_status != 0 ? own_status : verdict.status;
 }
 
-std::int64_t join_ranks(const RankFlags& flags, bool dry_run, char** argv, Communicator& world) {
+std::int64_t join_ranks(const RankFlags& flags, const TrainingFlags& training, char** argv,
+                        Communicator& world) {
   if (auto* launched = dynamic_cast<mpi::World*>(&world)) {
     if (flags.ranks > 0 && flags.ranks != world.size()) {
       throw InputError(fmt::format("--ranks is {}, but the launcher started {}. Leave --ranks out.",
                                    flags.ranks, world.size()));
     }
+    if (world.size() > 1) training.refuse_pipe();
     launched->timeout_seconds = static_cast<double>(flags.timeout_seconds);
     return world.size();
   }
   const std::int64_t ranks = flags.ranks > 0 ? flags.ranks : flags.default_ranks;
   constexpr std::int64_t most_local_ranks = 64;
-  if (ranks == 1 || dry_run) return ranks;
+  if (ranks == 1 || training.dry_run) return ranks;
   if (ranks > most_local_ranks) {
     throw InputError(
         fmt::format("--ranks {} is more than the {} that one machine may start. Run "
                     "mpirun yourself, or add --dry-run.",
                     ranks, most_local_ranks));
   }
+  training.refuse_pipe();
   announce_stops(false);  // Rank 0 will.
   std::exit(mpi::launch(ranks, argv));
 }

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <functional>
 
-#include "headroom/cli/command_line.hpp"
+#include "headroom/cli/flags.hpp"
 #include "headroom/core/communicator.hpp"
 
 namespace headroom::cli {
@@ -25,6 +25,7 @@ int run_on_ranks(const std::function<void(Communicator&)>& body);
 
 /// Returns the number of ranks to train on, or to predict for. If they have yet to be started, it
 /// runs the program under `mpirun` and does not return. Throws InputError.
-std::int64_t join_ranks(const RankFlags& flags, bool dry_run, char** argv, Communicator& world);
+std::int64_t join_ranks(const RankFlags& flags, const TrainingFlags& training, char** argv,
+                        Communicator& world);
 
 }  // namespace headroom::cli

@@ -2,9 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <filesystem>
-#include <system_error>
-
 namespace headroom::embedding {
 namespace {
 
@@ -38,20 +35,6 @@ void add_flags(cli::CommandLine& line, Flags& flags) {
   flags.sample.add_to(line);
 }
 
-void require_apart(const char* flag, const std::string& file, const char* other_flag,
-                   const std::string& other) {
-  if (file.empty() || other.empty()) return;
-  std::error_code ignored;
-  const auto whole = [&](const std::string& path) {
-    return std::filesystem::weakly_canonical(std::filesystem::absolute(path), ignored);
-  };
-  if (std::filesystem::equivalent(file, other, ignored) ||
-      (whole(file) == whole(other) && !whole(file).empty())) {
-    throw InputError(
-        fmt::format("{} and {} both name {}. Give each its own file.", flag, other_flag, file));
-  }
-}
-
 void check_replay_flags(const cli::CommandLine& line, const Flags& flags) {
   if (flags.bounds == "ignore") {
     throw InputError(
@@ -82,11 +65,9 @@ bool Flags::parse(int argc, char** argv) {
   if (!out.empty() && (steps == 0 || dry_run)) {
     throw InputError("--out needs a step's output. Leave out --dry-run and --steps 0.");
   }
-  require_apart("--out", out, "--replay", replay);
-  require_apart("--json", sample.json, "--replay", replay);
-  require_apart("--json", sample.json, "--out", out);
-  require_apart("--timeline", sample.timeline, "--replay", replay);
-  require_apart("--timeline", sample.timeline, "--out", out);
+  cli::require_apart("--out", out, "--replay", replay);
+  sample.protect("--replay", replay);
+  sample.protect("--out", out);
   return true;
 }
 

@@ -57,4 +57,12 @@ SideFiles side_files_for(const fs::path& path, const ModelSource& source) {
 OutputFolder::OutputFolder(const fs::path& path, const ModelSource& source)
     : SaveFolder(path, side_files_for(path, source)) {}
 
+std::vector<fs::path> model_files_in(const fs::path& folder) {
+  if (folder.empty()) return {};
+  std::vector<fs::path> files = {folder / "config.json", folder / weights_file_name,
+                                 folder / "model.safetensors.index.json"};
+  for (const char* name : copied_files) files.push_back(folder / name);
+  return files;
+}
+
 }  // namespace headroom::gpt2

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <vector>
 
 #include "headroom/core/io/save_folder.hpp"
 #include "headroom/gpt2/hub/source.hpp"
@@ -18,5 +19,9 @@ class OutputFolder : public SaveFolder {
   /// the folder is the source's and Headroom did not save it.
   OutputFolder(const std::filesystem::path& path, const ModelSource& source);
 };
+
+/// The files that make up a model in this folder, whether they exist or not: its config, its
+/// weights or their index, and its tokenizer.
+std::vector<std::filesystem::path> model_files_in(const std::filesystem::path& folder);
 
 }  // namespace headroom::gpt2
