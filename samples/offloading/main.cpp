@@ -61,12 +61,13 @@ void run_lesson(int argc, char** argv) {
   const std::int64_t parameters = gpt2::parameter_count(job.model().config);
   report.facts["parameters"] = parameters;
   report.facts["state_bytes"] = 16 * parameters;
-  if (!flags.dry_run && is_in_memory(folder)) {
+  const bool disk_is_memory = !flags.dry_run && is_in_memory(folder);
+  if (disk_is_memory) {
     fmt::print(stderr, "Note: {} is kept in memory. To free any, give --offload-dir on a disk.\n",
                folder);
   }
 
-  run_variants(job,
+  run_variants(disk_is_memory ? job.with_disk_in_memory() : job,
                {{.name = "on_device", .plan = {flags.batch}},
                 offloaded(Offload::host, options, flags.batch),
                 offloaded(Offload::disk, options, flags.batch)},
