@@ -1,12 +1,12 @@
 #include <algorithm>
+#include <fstream>
 #include <iterator>
 
 #include "gpt2/data_support.hpp"
 #include "headroom/core/layer.hpp"
-#include "headroom/core/size.hpp"
-#include "headroom/core/system_memory.hpp"
 #include "headroom/gpt2/data/built_in.hpp"
 #include "headroom/gpt2/data/open_dataset.hpp"
+#include "headroom/gpt2/data/token_file.hpp"
 #include "headroom/gpt2/tokenizer/tokenizer.hpp"
 #include "support/files.hpp"
 
@@ -120,6 +120,8 @@ TEST_F(Data, AnIdOutsideTheVocabularyIsRefusedWithBothNumbers) {
   ids.back() = 400;
   expect_refused(tokens("a.npy", npy_of(ids)), {"id 400 at position 99999", "vocabulary of 400"});
   expect_refused(tokens("a.npy", npy_header("|i1", "(1,)") + "\x9C"), {"id -100 "});
+  expect_refused(tokens("a.npy", npy_header(">i8", "(1,)") + bytes_of({INT64_MIN}, 8, true)),
+                 {"id -9223372036854775808 "});
   expect_refused(tokens("a.npy", npy_header("<i8", "(1,)") + bytes_of({(1LL << 32) + 3}, 8)),
                  {"id 4294967299 "});
   expect_refused(tokens("a.npy", npy_header("<u8", "(1,)") + bytes_of({-1}, 8)),
@@ -184,17 +186,21 @@ TEST_F(Data, AnNpyFileCutAnywhereIsRefused) {
   }
 }
 
-TEST_F(Data, ATokenFileStaysOnDisk) {
-  const DataSource source = tokens("a.bin", "");
-  std::filesystem::resize_file(source.tokens, 64 * mebibyte);
-  const auto before = resident_bytes();
-  if (!before) GTEST_SKIP() << "This system does not report resident memory.";
-#ifdef __SANITIZE_ADDRESS__
-  GTEST_SKIP() << "AddressSanitizer holds freed memory back.";
-#endif
-  const auto data = open_dataset(source);
-  EXPECT_EQ(data->tokens(), 32 * mebibyte);
-  EXPECT_LT(*resident_bytes() - *before, 16 * mebibyte);
+TEST_F(Data, ATokenFileIsReadPastEveryLimitOf32Bits) {
+  constexpr std::int64_t first = std::int64_t{1} << 33;
+  const std::string shape = "(" + std::to_string(first + 4) + ",)";
+  for (const auto& [name, header] :
+       {std::pair{"a.bin", std::string()}, {"a.npy", npy_header("<u2", shape)}}) {
+    const std::filesystem::path path = folder.write(name, header);
+    std::filesystem::resize_file(path, header.size() + 2 * first);  // A hole, which takes no room.
+    std::ofstream(path, std::ios::binary | std::ios::app) << bytes_of({5, 399, 7, 400}, 2);
+    const gpt2::TokenFile file(path, 400);
+    EXPECT_EQ(file.size(), first + 4);
+    Ids ids(4);
+    file.read(first - 1, ids);
+    EXPECT_EQ(ids, (Ids{0, 5, 399, 7}));
+    expect_refusal([&] { file.read(first, ids); }, {"id 400 at position 8589934595"});
+  }
 }
 
 TEST_F(Data, ATextOfAnyLengthCanBeSaved) {

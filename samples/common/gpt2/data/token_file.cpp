@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <bit>
 #include <charconv>
+#include <cstring>
 #include <set>
 #include <string>
 
@@ -29,12 +30,11 @@ constexpr std::string_view how_to_save =
   throw InputError(fmt::format("{} {}. {}", file.path().string(), why, remedy));
 }
 
-std::uint64_t unsigned_from(std::string_view bytes, bool is_big_endian = false) {
+static_assert(std::endian::native == std::endian::little, "numbers are read as they are stored");
+
+std::uint64_t unsigned_from(std::string_view bytes) {
   std::uint64_t value = 0;
-  for (std::size_t i = 0; i < bytes.size(); ++i) {
-    value =
-        value << 8U | static_cast<unsigned char>(bytes[is_big_endian ? i : bytes.size() - 1 - i]);
-  }
+  bytes.copy(reinterpret_cast<char*>(&value), sizeof value);
   return value;
 }
 
@@ -129,11 +129,23 @@ TokenLayout layout_of(const InputFile& file) {
   return layout;
 }
 
+// Copies ids until one is `limit` or more, and returns how many it copied. Opening a file sends
+// every id through here, so each width has a loop of its own.
+template <typename Stored>
+std::size_t copy_ids(const char* bytes, std::uint64_t limit, std::span<std::int32_t> ids) {
+  for (std::size_t i = 0; i < ids.size(); ++i) {
+    Stored id = 0;
+    std::memcpy(&id, bytes + i * sizeof id, sizeof id);
+    if (id >= limit) return i;
+    ids[i] = static_cast<std::int32_t>(id);
+  }
+  return ids.size();
+}
+
 // Always 128 bytes, so that the count can be filled in last.
 std::string npy_header(std::int64_t count) {
   const std::string dictionary =
-      fmt::format("{{'descr': '{}i4', 'fortran_order': False, 'shape': ({},), }}",
-                  std::endian::native == std::endian::little ? '<' : '>', count);
+      fmt::format("{{'descr': '<i4', 'fortran_order': False, 'shape': ({},), }}", count);
   return std::string(npy_magic) + std::string{1, 0, 118, 0} + fmt::format("{:117}\n", dictionary);
 }
 
@@ -144,22 +156,28 @@ TokenFile::TokenFile(const std::filesystem::path& path, std::int64_t vocabulary)
 
 void TokenFile::read(std::int64_t first, std::span<std::int32_t> ids) const {
   const std::int64_t width = layout_.id_bytes;
-  const std::string bytes = file_.read(layout_.offset + first * width, std::ssize(ids) * width);
-  const std::int64_t spare_bits = 64 - 8 * width;
-  for (std::int64_t i = 0; i < std::ssize(ids); ++i) {
-    const std::uint64_t id =
-        unsigned_from(std::string_view(bytes).substr(i * width, width), layout_.is_big_endian);
-    const std::int64_t as_signed = static_cast<std::int64_t>(id << spare_bits) >> spare_bits;
-    const bool is_negative = layout_.is_signed && as_signed < 0;
-    if (is_negative || id >= static_cast<std::uint64_t>(vocabulary_)) {
-      refuse(file_,
-             fmt::format("has the id {} at position {}, outside the model's vocabulary of {}",
-                         is_negative ? std::to_string(as_signed) : std::to_string(id), first + i,
-                         vocabulary_),
-             "Make the ids with this model's tokenizer.");
-    }
-    ids[i] = static_cast<std::int32_t>(id);
+  std::string bytes = file_.read(layout_.offset + first * width, std::ssize(ids) * width);
+  if (layout_.is_big_endian) {
+    for (auto id = bytes.begin(); id != bytes.end(); id += width) std::reverse(id, id + width);
   }
+  // Read as unsigned, a negative id has its top bit set.
+  const std::uint64_t top_bit = std::uint64_t{1} << (8 * width - 1);
+  const auto vocabulary = static_cast<std::uint64_t>(vocabulary_);
+  const std::uint64_t limit = layout_.is_signed ? std::min(vocabulary, top_bit) : vocabulary;
+  const auto copy = width == 1   ? copy_ids<std::uint8_t>
+                    : width == 2 ? copy_ids<std::uint16_t>
+                    : width == 4 ? copy_ids<std::uint32_t>
+                                 : copy_ids<std::uint64_t>;
+  const std::size_t copied = copy(bytes.data(), limit, ids);
+  if (copied == ids.size()) return;
+
+  const std::uint64_t id = unsigned_from(std::string_view(bytes).substr(copied * width, width));
+  const bool is_negative = layout_.is_signed && id >= top_bit;
+  refuse(file_,
+         fmt::format("has the id {}{} at position {}, outside the model's vocabulary of {}",
+                     is_negative ? "-" : "", is_negative ? top_bit - (id - top_bit) : id,
+                     first + copied, vocabulary_),
+         "Make the ids with this model's tokenizer.");
 }
 
 NpyWriter::NpyWriter(const std::filesystem::path& path) : file_(path) {
