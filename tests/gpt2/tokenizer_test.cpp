@@ -73,15 +73,24 @@ TEST(Tokenizer, ReadsMergesAsStringsToo) {
   expect_recorded_ids(load_changed({{"tokenizer.json", pipeline}}), recorded()["setups"]["plain"]);
 }
 
-TEST(Tokenizer, ReadsMergesSavedOnWindowsOrWithNoHeader) {
+TEST(Tokenizer, ReadsMergesWithAnyLineEndOrWithNoHeader) {
   const std::string merges = content_of(fixture("tokenizer/merges.txt"));
   ASSERT_THAT(merges, ::testing::HasSubstr("\n# #\n"));
-  std::string from_windows = "\uFEFF";
-  for (const char c : merges) from_windows += c == '\n' ? "\r\n" : std::string(1, c);
-  for (const std::string& text : {from_windows, merges.substr(merges.find('\n') + 1)}) {
+  std::vector<std::string> texts = {merges.substr(merges.find('\n') + 1)};
+  for (const char* line_end : {"\r\n", "\r", " \t\n  \n"}) {
+    std::string& text = texts.emplace_back("\uFEFF");
+    for (const char c : merges) text += c == '\n' ? line_end : std::string(1, c);
+  }
+  for (const std::string& text : texts) {
     expect_recorded_ids(load_changed({{"tokenizer.json", nullptr}, {"merges.txt", text}}),
                         recorded()["setups"]["plain"]);
   }
+}
+
+TEST(Tokenizer, ReadsAConfigWithPythonsInfinity) {
+  const char* config = R"({"model_max_length": Infinity, "add_prefix_space": true})";
+  expect_recorded_ids(load_changed({{"tokenizer_config.json", config}}),
+                      recorded()["setups"]["add_prefix_space"]);
 }
 
 TEST(Tokenizer, GivesTheIdsOfTheRealGpt2) {
@@ -223,6 +232,61 @@ TEST(Tokenizer, NamesADamagedFile) {
   expect_load_refused(R"({"tokenizer.json": {"model": {"vocab": {"a": 0}}}})", {"id of its own"});
   expect_load_refused(R"({"tokenizer.json": null, "merges.txt": "h e\nq q\n"})",
                       {"merges.txt", "merge 2"});
+  expect_load_refused(R"({"tokenizer.json": null, "merges.txt": ""})", {"merges.txt", "is empty"});
+}
+
+TEST(Tokenizer, RefusesMergesThatAreNotPairs) {
+  for (const char* merges : {R"([["h", "e", "e"]])", R"([["h"]])", R"(["he"])", "[7]"}) {
+    const Json changes = {{"tokenizer.json", {{"model", {{"merges", Json::parse(merges)}}}}}};
+    expect_refusal([&] { load_changed(changes); }, {"tokenizer.json", "merge 1"});
+  }
+  // Read as an empty list, this would give one token a byte.
+  Json pipeline = Json::parse(content_of(fixture("tokenizer/tokenizer.json")));
+  pipeline["model"]["merges"] = nullptr;
+  expect_refusal([&] { load_changed({{"tokenizer.json", pipeline.dump()}}); }, {"\"merges\""});
+}
+
+// The changes that put `parts` in the template, where the special token "s" has these ids.
+Json with_template(const std::string& parts, const Json& ids) {
+  Json processor = {{"single", Json::array()}, {"special_tokens", {{"s", {{"ids", ids}}}}}};
+  for (const char part : parts) {
+    processor["single"].push_back({{part == 's' ? "SpecialToken" : "Sequence", {{"id", "s"}}}});
+  }
+  return {{"tokenizer.json", {{"post_processor", processor}}}};
+}
+
+TEST(Tokenizer, EveryIdMustBeAWholeNumberThatFits) {
+  // Cast to an integer, the first is undefined, and the next two would pass for the id 5.
+  for (const char* text : {"1e300", "4294967301", "5.5", "-1", "true", "\"x\""}) {
+    const Json id = Json::parse(text);
+    const Json token = {{"id", id}, {"content", "s"}};
+    for (const Json& changes :
+         {Json{{"added_tokens.json", {{"s", id}}}},
+          Json{{"tokenizer.json", {{"added_tokens", Json::array({token})}}}},
+          Json{{"tokenizer.json", {{"model", {{"vocab", {{"s", id}}}}}}}},
+          Json{{"tokenizer_config.json", {{"added_tokens_decoder", {{text, token}}}}}},
+          with_template("sA", Json::array({id}))}) {
+      SCOPED_TRACE(changes.dump());
+      expect_refusal([&] { load_changed(changes); }, {changes.begin().key(), "\"s\" has the id"});
+    }
+  }
+}
+
+TEST(Tokenizer, ATemplateHoldsTheTextOnceAmongAFewIds) {
+  EXPECT_EQ(load_changed(with_template("sAss", {7, 8})).encode(""), (Ids{7, 8, 7, 8, 7, 8}));
+  expect_refusal([] { load_changed(with_template("s", {7, 8})); }, {"the text 0 times"});
+  expect_refusal([] { load_changed(with_template("AsA", {7, 8})); }, {"the text 2 times"});
+  expect_refusal([] { load_changed(with_template(std::string(40, 's') + "A", Ids(40))); },
+                 {"more than 1024 ids"});
+}
+
+TEST(Tokenizer, NamesTheFileOfAFieldOfTheWrongType) {
+  expect_load_refused(R"({"special_tokens_map.json": {"pad_token": 7}})",
+                      {"special_tokens_map.json", "7 is not a token"});
+  expect_load_refused(R"({"tokenizer_config.json": {"added_tokens_decoder": ["<pad>"]}})",
+                      {"tokenizer_config.json", "added_tokens_decoder", "object"});
+  expect_load_refused(R"({"tokenizer.json": {"added_tokens": [{"id": 400}]}})",
+                      {"tokenizer.json", "is not a token"});
 }
 
 }  // namespace

@@ -90,6 +90,23 @@ json parse_json_object(std::string_view text, std::string_view subject, Repeated
   return value;
 }
 
+void blank_out_python_floats(std::string& text) {
+  bool in_string = false;
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    if (text[i] == '\\') {
+      ++i;
+    } else if (text[i] == '"') {
+      in_string = !in_string;
+    } else if (!in_string) {
+      for (const std::string_view word : {"NaN", "Infinity", "-Infinity"}) {
+        if (text.compare(i, word.size(), word) != 0) continue;
+        text.replace(i, word.size(), word.size(), ' ');
+        text[i] = '0';
+      }
+    }
+  }
+}
+
 std::string shown(const json& value) {
   constexpr std::size_t most_letters = 100;
   const std::string text = value.dump(-1, ' ', true, json::error_handler_t::replace);

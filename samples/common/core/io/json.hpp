@@ -20,6 +20,9 @@ enum class RepeatedKeys : std::uint8_t {
 nlohmann::json parse_json_object(std::string_view text, std::string_view subject,
                                  RepeatedKeys repeated = RepeatedKeys::last_wins);
 
+/// Python writes NaN and Infinity, which JSON lacks. Each becomes a 0, padded so that offsets hold.
+void blank_out_python_floats(std::string& text);
+
 /// A value from a file, fit for a message: as JSON, on one line, and cut if it is long.
 std::string shown(const nlohmann::json& value);
 

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "headroom/core/error.hpp"
+#include "headroom/core/io/json.hpp"
 #include "headroom/gpt2/data/text_reader.hpp"
 #include "headroom/gpt2/tokenizer/words.hpp"
 
@@ -14,24 +15,6 @@ namespace headroom::gpt2 {
 namespace {
 
 using Json = nlohmann::json;
-
-// Python writes NaN and Infinity, which JSON lacks. Each becomes a 0, padded so that offsets hold.
-void blank_out_python_floats(std::string& line) {
-  bool in_string = false;
-  for (std::size_t i = 0; i < line.size(); ++i) {
-    if (line[i] == '\\') {
-      ++i;
-    } else if (line[i] == '"') {
-      in_string = !in_string;
-    } else if (!in_string) {
-      for (const std::string_view word : {"NaN", "Infinity", "-Infinity"}) {
-        if (line.compare(i, word.size(), word) != 0) continue;
-        line.replace(i, word.size(), word.size(), ' ');
-        line[i] = '0';
-      }
-    }
-  }
-}
 
 std::string field_names(const Json& example) {
   constexpr std::size_t enough_bytes = 200;

@@ -7,13 +7,14 @@
 #include "headroom/core/error.hpp"
 #include "headroom/core/io/file.hpp"
 #include "headroom/core/io/json.hpp"
+#include "headroom/core/io/safetensors.hpp"
 #include "headroom/core/size.hpp"
 
 namespace headroom::gpt2 {
 
 using Json = nlohmann::json;
 
-const Json& field(const Json& object, const char* key) {
+const Json& field(const Json& object, const std::string& key) {
   static const Json null;
   return object.contains(key) ? object[key] : null;
 }
@@ -37,22 +38,36 @@ bool TokenizerFolder::is_gpt2_class() const {
 }
 
 bool TokenizerFolder::has(const char* file) const {
-  std::error_code ignored;  // A broken link counts, so that reading it names the fault.
-  return std::filesystem::exists(std::filesystem::symlink_status(path_ / file, ignored));
+  return is_present(path_ / file);  // A broken link counts, so that reading it names the fault.
 }
 
 std::string TokenizerFolder::text(const char* file) const {
+  refuse_lfs_pointer(InputFile(path_ / file));
   std::string text = read_file(path_ / file, 100 * mebibyte);
-  if (text.starts_with("version https://git-lfs")) {
-    throw InputError(fmt::format("{} is a Git LFS pointer. Run `git lfs pull` in its folder.",
-                                 (path_ / file).string()));
-  }
   if (text.starts_with("\uFEFF")) text.erase(0, 3);
   return text;
 }
 
 Json TokenizerFolder::json(const char* file) const {
-  return has(file) ? parse_json_object(text(file), (path_ / file).string()) : Json::object();
+  if (!has(file)) return Json::object();
+  std::string content = text(file);
+  // Only in this file can such a number be harmless, as a model_max_length of Infinity is.
+  if (std::string_view(file) == "tokenizer_config.json") blank_out_python_floats(content);
+  return parse_json_object(content, (path_ / file).string());
+}
+
+const Json& TokenizerFolder::required(const char* file, const Json& object, const std::string& key,
+                                      Json::value_t type) const {
+  const Json& value = field(object, key);
+  if (value.type() == type) return value;
+  refuse_damaged(file, fmt::format("the field {} is missing or of the wrong type: it must be a "
+                                   "JSON {}",
+                                   shown_name(key), Json(type).type_name()));
+}
+
+const Json& TokenizerFolder::optional(const char* file, const Json& object, const std::string& key,
+                                      Json::value_t type) const {
+  return field(object, key).is_null() ? field(object, key) : required(file, object, key, type);
 }
 
 void TokenizerFolder::refuse(std::string_view why) const {
@@ -110,7 +125,7 @@ void TokenizerFolder::check_pipeline() const {
   };
   const Json& words = field(pipeline_, "pre_tokenizer");
   const Json& normalizer = field(pipeline_, "normalizer");
-  require(model.value("type", "BPE") == "BPE", "model", model);
+  require(!model.contains("type") || model["type"] == "BPE", "model", model);
   require(normalizer.is_null() ||
               (normalizer.contains("normalizers") && normalizer["normalizers"].empty()),
           "normalizer", normalizer);

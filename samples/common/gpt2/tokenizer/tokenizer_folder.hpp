@@ -8,7 +8,7 @@
 namespace headroom::gpt2 {
 
 /// A field of a JSON object, or null if it has none.
-const nlohmann::json& field(const nlohmann::json& object, const char* key);
+const nlohmann::json& field(const nlohmann::json& object, const std::string& key);
 
 /// Whether a setting is on: not null, false, zero or empty.
 bool is_set(const nlohmann::json& value);
@@ -32,6 +32,12 @@ class TokenizerFolder {
   std::string text(const char* file) const;
   /// A file's JSON object, which is empty if there is no such file. Throws InputError.
   nlohmann::json json(const char* file) const;
+  /// A field of an object from `file`. Throws InputError unless it is there, and of that type.
+  const nlohmann::json& required(const char* file, const nlohmann::json& object,
+                                 const std::string& key, nlohmann::json::value_t type) const;
+  /// The same for a field that may be missing, and is then null.
+  const nlohmann::json& optional(const char* file, const nlohmann::json& object,
+                                 const std::string& key, nlohmann::json::value_t type) const;
 
   /// Throws InputError with the reason, and the lines of Python that make a `--tokens` file.
   [[noreturn]] void refuse(std::string_view why) const;
