@@ -1,0 +1,47 @@
+"""Inputs of any size, for the tests and the benchmarks of scaling."""
+
+import json
+import struct
+
+from tools.project import ROOT
+
+
+def write_text(path, size_bytes):
+    """Real prose, over and over: as it is, or as examples if the name ends in .jsonl."""
+    text = (ROOT / "LICENSE").read_text()
+    if path.suffix == ".jsonl":
+        text = "".join(json.dumps({"text": part}) + "\n" for part in text.split("\n\n"))
+    with path.open("w") as file:
+        for _ in range(size_bytes // len(text)):
+            file.write(text)
+    return path
+
+
+def write_sparse(path, start, size_bytes):
+    """A file that goes on in zeros, which take no room on the disk."""
+    with path.open("wb") as file:
+        file.write(start)
+        file.truncate(size_bytes)
+    return path
+
+
+def write_tokens(path, ids, size_bytes):
+    """The ids and then zeros: as int64 in a .npy file, or as uint16 in a .bin file."""
+    if path.suffix == ".bin":
+        return write_sparse(path, struct.pack(f"<{len(ids)}H", *ids), size_bytes)
+    header = f"{{'descr': '<i8', 'fortran_order': False, 'shape': ({size_bytes // 8},)}}"
+    start = b"\x93NUMPY\1\0\x76\0" + f"{header:117}\n".encode()
+    return write_sparse(path, start + struct.pack(f"<{len(ids)}q", *ids), len(start) + size_bytes)
+
+
+def write_replay(path, rows, dim):
+    """A batch that reads the last row of a table of zeros."""
+    end = 24 + 4 * rows * dim
+    header = {
+        "indices": {"dtype": "I64", "shape": [1], "data_offsets": [0, 8]},
+        "offsets": {"dtype": "I64", "shape": [2], "data_offsets": [8, 24]},
+        "weight": {"dtype": "F32", "shape": [rows, dim], "data_offsets": [24, end]},
+    }
+    text = json.dumps(header).encode()
+    start = struct.pack("<Q", len(text)) + text
+    return write_sparse(path, start + struct.pack("<3q", rows - 1, 0, 1), len(start) + end)
