@@ -3,6 +3,7 @@ project(Headroom VERSION 0.1.0 LANGUAGES CXX
         DESCRIPTION "Fit training into less GPU memory, and prove it")
 
 option(HEADROOM_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(HEADROOM_FUZZ "Set by the preset fuzz, whose flags the fuzzers need" OFF)
 option(HEADROOM_WARNINGS_AS_ERRORS "Fail the build on a compiler warning" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)

@@ -1,4 +1,7 @@
 add_subdirectory(benchmarks)
+if(TARGET Headroom::gpt2)
+  add_subdirectory(fuzz EXCLUDE_FROM_ALL)
+endif()
 
 find_package(GTest QUIET)
 if(NOT TARGET GTest::gmock_main)

@@ -42,6 +42,7 @@ fail_setup() {
              PCRE2 and CLI11; Open MPI for several ranks; RocksDB for embedding_memchecks
   for docs:  Python 3.11+ with venv, and Doxygen
   to test:   all of those, GoogleTest, GoogleMock, Chromium and a CJK font
+  to fuzz:   Clang 15+ with libFuzzer and OpenMP
   to lint:   clang-format 19, clang-tidy with its OpenMP headers, and ShellCheck
 Or open the checkout in its dev container, .devcontainer/, where ./run installs them all."
 }
@@ -166,26 +167,47 @@ provide_cmake() {
 # Succeeds if apt knows the package.
 is_offered() { [[ $(LC_ALL=C apt-cache policy "$1") == *'Candidate: '[0-9]* ]]; }
 
-# The format is clang-format 19's on every system. clang-tidy is the newest that the system offers,
-# up to 22, which is the first to skip system headers and so several times faster.
-provide_clang_tools() {
+# Prints the newest version of Clang's tools that apt offers, up to 22, whose clang-tidy is the first
+# to skip system headers and so is several times faster.
+clang_version() {
   local version stamp=$root/build/clang-tidy-version
-  if has_apt; then
-    if [[ ! -s $stamp ]]; then
-      if ! has clang-tidy-22; then
-        say "asking apt for its newest clang-tidy"
-        apt_get update || true
-      fi
-      for version in {22..14}; do
-        if is_offered "clang-tidy-$version"; then echo "$version" >"$stamp" && break; fi
-      done
-      [[ -s $stamp ]] || fail_setup "apt offers no clang-tidy"
+  if [[ ! -s $stamp ]]; then
+    if ! has clang-tidy-22; then
+      say "asking apt for its newest Clang"
+      apt_get update >&2 || true
     fi
-    version=$(<"$stamp")
+    for version in {22..14}; do
+      if is_offered "clang-tidy-$version"; then echo "$version" >"$stamp" && break; fi
+    done
+    [[ -s $stamp ]] || fail_setup "apt offers no clang-tidy"
+  fi
+  cat "$stamp"
+}
+
+# The format is clang-format 19's on every system.
+provide_clang_tools() {
+  local version
+  if has_apt; then
+    version=$(clang_version) || exit
     install_system_packages "clang-tidy-$version" "libomp-$version-dev"
     has clang-format-19 || ! is_offered clang-format-19 || install_system_packages clang-format-19
   fi
   has clang-format-19 || stand_in clang-format clang-format-19
+}
+
+# libFuzzer comes with Clang, which the preset `fuzz` calls clang++.
+provide_fuzzer() {
+  local version names
+  if has_apt; then
+    version=$(clang_version) || exit
+    names=("clang-$version" "libomp-$version-dev" "llvm-$version")
+    # Before it had a package of its own, the runtime came with the compiler.
+    ! is_offered "libclang-rt-$version-dev" || names+=("libclang-rt-$version-dev")
+    install_system_packages "${names[@]}"
+    mkdir -p "$bootstrap/tools"
+    ln -sf "$(command -v "clang++-$version")" "$bootstrap/tools/clang++"
+  fi
+  has clang++ || fail_setup "Clang was not found"
 }
 
 need_unlocked() {
@@ -208,6 +230,7 @@ need_unlocked() {
     provide_cmake
   fi
   [[ " $* " != *' linters '* ]] || provide_clang_tools
+  [[ " $* " != *' fuzzer '* ]] || provide_fuzzer
   [[ " $* " != *' docs '* ]] || has doxygen || fail_setup "Doxygen was not found"
   [[ " $* " != *' python '* ]] || provide_python
   for name in "${requirements[@]}"; do

@@ -19,6 +19,7 @@ add_custom_command(OUTPUT copied DEPENDS sample.sh VERBATIM
                    COMMAND cp "${PROJECT_SOURCE_DIR}/sample.sh" bin/headroom-a-lesson
                    COMMAND touch copied)
 add_custom_target(headroom-a-lesson DEPENDS copied)
+add_custom_target(fuzzers)
 """
 SAMPLE = """
 [ "$1" != --wait ] || { trap 'exit 0' INT; echo $$; while :; do sleep 0.05; done; }
@@ -152,6 +153,17 @@ def test_building_every_program_installs_rocksdb(checkout):
     (checkout.state / "missing").write_text("librocksdb-dev\n")
     checkout.run("build")
     assert checkout.calls().endswith("--no-install-recommends librocksdb-dev\n")
+
+
+def test_fuzzing_installs_clang_with_its_runtime(checkout):
+    (checkout.state / "missing").write_text("clang-19\nlibclang-rt-19-dev\nlibrocksdb-dev\n")
+    write_script(checkout.state / "bin/apt-cache", 'case $2 in *-19*) echo "Candidate: 1" ;; esac')
+    write_script(checkout.state / "bin/clang++-19", "")
+    assert checkout.run("fuzz", "--seconds", "5", "npy").returncode == 0
+    *_, install, fuzz = checkout.calls().splitlines()
+    assert install.endswith("--no-install-recommends clang-19 libclang-rt-19-dev")
+    assert fuzz.endswith(" --seconds 5 npy")
+    assert (checkout.root / "build/bootstrap/tools/clang++").resolve().name == "clang++-19"
 
 
 def test_docs_need_no_compiler(checkout):

@@ -1,0 +1,108 @@
+"""What each fuzzer starts from: files that its reader accepts, and the words of its format."""
+
+import json
+import struct
+from pathlib import Path
+
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+
+
+def parts(*contents):
+    """Joins what `take_part` takes apart."""
+    return b"\x1c".join(each.encode() if isinstance(each, str) else each for each in contents)
+
+
+def compact(value):
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+
+
+def safetensors():
+    for path in sorted((FIXTURES / "save_v1").iterdir()):
+        content = path.read_bytes()
+        end = 8 + int.from_bytes(content[:8], "little")
+        yield content
+        yield parts(content[8:end], content[end:])
+    sizes = {"F4": 1, "U8": 2, "F16": 4, "BF16": 4, "F32": 8, "I32": 8, "I64": 16}
+    for dtype, size in sizes.items():
+        header = {
+            "a": {"dtype": dtype, "shape": [1, 2], "data_offsets": [0, size]},
+            "b": {"dtype": "F32", "shape": [0], "data_offsets": [size, size]},
+        }
+        yield parts(compact(header), bytes(range(size)))
+
+
+def npy():
+    for order, code, version in ("|B1", "<H1", ">h2", "<i1", ">I3", "<q2"):
+        ids = struct.pack(f"{order.replace('|', '<')}16{code}", *range(16))
+        dtype = f"{order}{'i' if code.islower() else 'u'}{len(ids) // 16}"
+        header = f"{{'descr': '{dtype}', 'fortran_order': False, 'shape': (16,), }}\n".encode()
+        length = len(header).to_bytes(2 if version == "1" else 4, "little")
+        yield b"\x93NUMPY" + bytes([int(version), 0]) + length + header + ids
+
+
+def bin_files():
+    yield (FIXTURES / "finetune_v1/tokens.bin").read_bytes()
+    yield struct.pack("<3i1012x16H", 20240520, 1, 16, *range(16))
+    yield struct.pack("<3i1012x16I", 20240801, 7, 16, *range(16))
+
+
+def patched(content, change):
+    """Applies a JSON merge patch."""
+    if not (isinstance(content, dict) and isinstance(change, dict)):
+        return change
+    return content | {key: patched(content.get(key), value) for key, value in change.items()}
+
+
+def tokenizer():
+    """Every setup of the tokenizer's tests, with few tokens, so that mutations hit the rest."""
+    merges = [["t", "h"], ["th", "e"], ["Ġ", "the"], ["e", "e"], ["ee", "ee"], ["Ã", "©"]]
+    tokens = [*"the'sp<>/1ĠĊÃ©", *map("".join, merges)]
+    vocabulary = {token: number for number, token in enumerate(tokens)}
+    pipeline = json.loads((FIXTURES / "tokenizer/tokenizer.json").read_bytes())
+    del pipeline["decoder"], pipeline["post_processor"]["pair"]
+    pipeline["model"] |= {"vocab": vocabulary, "merges": merges}
+    plain = {
+        "tokenizer.json": pipeline,
+        "vocab.json": vocabulary,
+        "merges.txt": "\n".join(["#version: 0.2", *map(" ".join, merges)]),
+        "tokenizer_config.json": None,
+        "added_tokens.json": None,
+        "special_tokens_map.json": None,
+    }
+    for setup in json.loads((FIXTURES / "tokenizer_ids.json").read_bytes())["setups"].values():
+        files = patched(plain, setup["files"])
+        if files["tokenizer.json"]:
+            files |= {"vocab.json": None, "merges.txt": None}
+        texts = [compact(each) if isinstance(each, dict) else each or "" for each in files.values()]
+        yield parts("the step's <sep> \n11 é</s> the<|endoftext|>", *texts)
+        yield parts("e", *texts)
+
+
+def snapshot():
+    def header(number):
+        strings = ["1", "1", "24", "$layout", "$state", str(number), "1", "1", "--batch", "4", ""]
+        return struct.pack("<q", number) + b"$header".ljust(32) + "\0".join(strings).encode()
+
+    yield parts(header(1), "", bytes(48))
+    yield parts(header(3), header(2), bytes(48))
+
+
+NUMBERS = "0 -1 0.5 1e300 2147483648 4294967297 281474976710656 4503599627370496 \
+           9223372036854775807 18446744073709551616"
+JSON = NUMBERS + r' null true false [] {} "" "":0, [[]], \u0000 \ud800'
+
+# For each reader, its seeds and its dictionary. libFuzzer also learns words from comparisons.
+READERS = {
+    "safetensors": (safetensors, JSON + ' "__metadata__":{}, F6_E2M3 F8_E4M3 BOOL F64 C64'),
+    "npy": (npy, NUMBERS + " 'descr': 'shape': <i8 >u2 |i1 <f4 L, (0,) (2,8)"),
+    "bin": (bin_files, "\x93NUMPY \x1f\x8b\x08 PK\x03\x04"),
+    "tokenizer": (
+        tokenizer,
+        JSON + ' "lstrip":true, "rstrip":true, "normalized":true, "add_prefix_space":true,'
+        ' "add_bos_token":true, "add_eos_token":true, "bos_token":null, "content":"",'
+        ' "additional_special_tokens":["e"], "extra_special_tokens":{"a":"t"}, "normalizers":[]'
+        ' {"Sequence":0}, {"id":1,"content":"e"}, "ids":[1] '
+        "Infinity NaN \\u3000 \xe3\x80\x80 \xef\xbb\xbf",
+    ),
+    "snapshot": (snapshot, NUMBERS + " $header $layout $state"),
+}
