@@ -41,14 +41,12 @@ struct EmbeddingTables::Parts {
   void pool(const LookupPlan& plan, const Tensor& output) {
     const Tensor by_bag = plan.by_bag.upload(device.stream(), plan.lookups, lookups);
     const Tensor bag_starts = plan.starts.upload(device.stream(), plan.bags + 1, starts);
-    // [launch]
     const Name name = "PoolBags";
     launch(device, plan.bags,
            PoolBags<Checked>{checks.matrix<const float, Checked>(name, "weights", cache.weights()),
                              checks.vector<const Lookup, Checked>(name, "lookups", by_bag),
                              checks.vector<const std::int32_t, Checked>(name, "starts", bag_starts),
                              checks.matrix<float, Checked>(name, "output", output), dim});
-    // [/launch]
   }
 
   template <bool Checked>

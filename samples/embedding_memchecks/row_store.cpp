@@ -33,14 +33,12 @@ RowStore::RowStore(Layout layout) : layout_(std::move(layout)) {
   }
 }
 
-// [fresh]
 void fill_fresh_record(std::uint64_t seed, std::int64_t key, std::span<float> record) {
   const Random random = Random(seed).at(key);
   const std::int64_t dim = std::ssize(record) - 1;
   for (std::int64_t i = 0; i < dim; ++i) record[i] = (random.uniform(i) - 0.5F) / 8;
   record[dim] = 0;  // Adagrad has seen no gradient yet.
 }
-// [/fresh]
 
 MemoryStore::MemoryStore(Layout layout, std::uint64_t seed)
     : RowStore(std::move(layout)), seed_(seed) {}

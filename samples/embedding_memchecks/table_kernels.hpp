@@ -72,7 +72,6 @@ struct PoolBags {
   Accessor<float, 2, Checked> output;
   std::int64_t dim;
 
-  // [pool]
   template <class Lanes>
   HEADROOM_HOST_DEVICE void operator()(Lanes lanes, std::int64_t bag) const {
     const auto sum = output[bag];
@@ -83,7 +82,6 @@ struct PoolBags {
       add_scaled(lanes, dim, sum, lookup.scale, weights[lookup.slot]);
     }
   }
-  // [/pool]
 };
 
 /// UpdateRows deals out the lookups in shares of this many, so that popular rows do not all fall

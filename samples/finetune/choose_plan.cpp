@@ -29,7 +29,6 @@ class Search {
   Search(const Job& job, const OpenPlan& open, const VariantMaker& variant_for,
          std::int64_t budget_bytes)
       : candidates_(candidates_for(job, open)) {
-    // [ask]
     const auto bytes_of = [&](std::size_t setup, std::int64_t micro_batch) {
       const Run& run =
           runs_.emplace_back(job.predict(variant_for(candidates_.plan(setup, micro_batch))));
@@ -37,7 +36,6 @@ class Search {
     };
     result_ = find_fastest_plan(candidates_.space, std::min(budget_bytes, beyond_the_machine - 1),
                                 bytes_of);
-    // [/ask]
   }
 
   std::optional<Choice> choice() const {

@@ -15,7 +15,6 @@ struct State {
   Tensor second_moment;
 };
 
-// [state]
 State allocate_state(Device& device, const Parameter& parameter) {
   const auto& [name, shape] = parameter;
   return {
@@ -25,7 +24,6 @@ State allocate_state(Device& device, const Parameter& parameter) {
       .second_moment = device.zeros(Kind::optimizer, name + ".exp_avg_sq", shape),
   };
 }
-// [/state]
 
 class PlainStore final : public ParameterStore {
  public:

@@ -44,7 +44,6 @@ class TokenBatch {
     // Passes of one size allocate alike, so a dry run needs only the first of each.
     if (device_.is_dry() && !counted_sizes_.insert(rows.count).second) return;
 
-    // [pass]
     device_.ledger().mark("forward");
     const Pass pass = {.device = device_,
                        .store = trainer_.store,
@@ -59,7 +58,6 @@ class TokenBatch {
 
     device_.ledger().mark("backward");
     trainer_.model.backward(pass, std::move(saved), Tensor());
-    // [/pass]
   }
 
   // Waits for the passes.

@@ -113,7 +113,6 @@ class MpiWorld final : public World {
   }
 
  private:
-  // [exchange]
   void exchange_once(std::span<const std::byte> out, int to, std::span<std::byte> in, int from) {
     MPI_Request receive = MPI_REQUEST_NULL;
     MPI_Request send = MPI_REQUEST_NULL;
@@ -130,7 +129,6 @@ class MpiWorld final : public World {
     const auto is_over = [&] { return is_done(receive, &status) && is_done(send); };
     wait_until([&] { return is_over() || first_failed_rank(); }, timeout_seconds);
     if (!is_over()) give_up(receive, receive == MPI_REQUEST_NULL ? to : from);
-    // [/exchange]
 
     int received_bytes = 0;
     if (!in.empty()) check(MPI_Get_count(&status, MPI_BYTE, &received_bytes));

@@ -88,7 +88,6 @@ void train_until_killed(const Job& job, const Plan& plan, std::int64_t steps,
 Measurement kill_and_resume(const Job& job, const Plan& plan, std::int64_t steps,
                             const std::filesystem::path& folder, char** argv) {
   const LessonSnapshots snapshots(folder);
-  // [kill]
   const pid_t child = start_child(snapshots.name, argv);
   kill(child, SIGKILL);
   waitpid(child, nullptr, 0);
@@ -102,7 +101,6 @@ Measurement kill_and_resume(const Job& job, const Plan& plan, std::int64_t steps
        .start = {snapshot->header.info.step, snapshot->header.info.updates},
        .load = [&](ParameterStore& store) { load_snapshot(&file, *snapshot, store); }},
       steps);
-  // [/kill]
 }
 
 }  // namespace headroom::cli

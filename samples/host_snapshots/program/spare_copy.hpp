@@ -9,7 +9,6 @@ namespace headroom {
 /// 12 bytes a parameter there, and dies with the process. The store must outlive it.
 class SpareCopy {
  public:
-  // [spare]
   /// Allocates the copy. Throws OutOfMemory.
   explicit SpareCopy(ParameterStore& store)
       : store_(store),
@@ -20,7 +19,6 @@ class SpareCopy {
     slice::visit(store_, slice::Direction::from_store, copy_,
                  [&](const Tensor& piece, const Tensor& spare) { stream().copy(piece, spare); });
   }
-  // [/spare]
 
   /// Copies it back.
   void restore() {

@@ -38,7 +38,6 @@ class DevicePool final : public Allocator {
   // The pool's memory is free for the next device only once its releases have run.
   ~DevicePool() override { check_or_print(cudaStreamSynchronize(stream_), "finish its work"); }
 
-  // [allocate]
   std::byte* allocate(std::int64_t bytes) override {
     if (used_bytes_ + bytes > most_used_bytes_) {
       trim();
@@ -61,7 +60,6 @@ class DevicePool final : public Allocator {
     check_or_print(cudaFreeAsync(data, stream_), "release device memory");
     used_bytes_ -= bytes;
   }
-  // [/allocate]
 
   std::int64_t cached_bytes() const override {
     std::uint64_t reserved = 0;

@@ -161,7 +161,6 @@ void AtomicFile::write_at(std::int64_t offset, std::span<const std::byte> bytes)
   }
 }
 
-// [commit]
 void AtomicFile::commit_together(const std::vector<AtomicFile*>& files) {
   // These are held open, or each rename would wait for the old file's space to be freed.
   std::vector<Descriptor> replaced;
@@ -177,7 +176,6 @@ void AtomicFile::commit_together(const std::vector<AtomicFile*>& files) {
   }
   if (!files.empty()) sync_folder(folder_of(files.front()->target_));
 }
-// [/commit]
 
 void write_file(const fs::path& path, std::string_view content) {
   AtomicFile file(path);

@@ -25,7 +25,6 @@ class Transfer {
 
   void run() const {
     const Arrays chosen = {.weights = true, .moments = arrays_.size() > 1};
-    // [stream]
     const auto visit = [&](const Piece& piece) {
       if (store_.device().is_dry()) return;
       for (const StateArray array : arrays_) move_own(piece, array);
@@ -36,7 +35,6 @@ class Transfer {
         for (int rank = 1; rank < ranks_.size(); ++rank) relay(piece.parameter, rank);
       }
     };
-    // [/stream]
     store_.visit(to_host_ ? chosen : Arrays{}, to_host_ ? Arrays{} : chosen, visit);
   }
 
