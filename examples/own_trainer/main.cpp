@@ -106,7 +106,7 @@ int main(int argc, char** argv) {
   const std::vector<std::string> words(argv + 1, argv + argc);
   const std::set<std::string> plans = {"plain", "accumulated", "checkpointed", "both"};
   if (words.size() < 2 || words.size() > 3 || !plans.contains(words[0]) || words[1].empty() ||
-      words[1].find_first_not_of("0123456789") != std::string::npos) {
+      words[1].size() > 9 || words[1].find_first_not_of("0123456789") != std::string::npos) {
     std::cerr << "Usage: own_trainer plain|accumulated|checkpointed|both STEPS [SNAPSHOT]\n";
     return 2;
   }
