@@ -175,8 +175,8 @@ def test_any_budget_on_any_ranks_is_kept_and_gives_the_plain_losses(tmp_path, se
     assert losses == pytest.approx(expected, rel=2e-5)
 
 
-def in_container(limit_bytes, *flags, in_memory=None):
-    """Runs finetune where /sys/fs/cgroup is a mock with that limit, in both versions' files."""
+def in_container(limit_bytes, *flags, in_memory=None, sample="finetune"):
+    """Runs the sample where /sys/fs/cgroup is a mock with that limit, in both versions' files."""
     mock = (
         "mount -t tmpfs mock /sys/fs/cgroup; mkdir /sys/fs/cgroup/memory; "
         f"echo {limit_bytes} > /sys/fs/cgroup/memory.max; "
@@ -184,7 +184,7 @@ def in_container(limit_bytes, *flags, in_memory=None):
     )
     if in_memory:
         mock += f"; mount -t tmpfs mock {shlex.quote(str(in_memory))}"
-    return run_with_mounts(mock, command("finetune", *flags, *CPU))
+    return run_with_mounts(mock, command(sample, *flags, *CPU))
 
 
 def test_a_run_over_the_containers_limit_is_refused_and_a_budget_fits_it():
@@ -203,4 +203,10 @@ def test_a_run_over_the_containers_limit_is_refused_and_a_budget_fits_it():
 def test_a_scratch_folder_in_memory_counts_against_the_container(tmp_path):
     flags = ["--shape", "small", "--batch", "1", "--seq", "8", "--budget", "450MiB"]
     refused = in_container(1024 * MIB, *flags, "--offload-dir", tmp_path, in_memory=tmp_path)
+    assert (refused.returncode, "container's limit" in refused.stderr) == (3, True)
+
+
+def test_the_offloading_lesson_counts_a_scratch_folder_in_memory_too(tmp_path):
+    flags = ["--shape", "small", "--batch", "1", "--seq", "8", "--offload-dir", tmp_path]
+    refused = in_container(1024 * MIB, *flags, in_memory=tmp_path, sample="offloading")
     assert (refused.returncode, "container's limit" in refused.stderr) == (3, True)
