@@ -15,6 +15,7 @@ declare -A system_packages=(
   [python]='python3 python3-venv ca-certificates'
   [docs]='doxygen'
   [browser]='chromium fonts-noto-cjk'
+  [test]='git'
   [linters]='shellcheck'
 )
 
@@ -41,7 +42,7 @@ fail_setup() {
   to build:  g++ 11+ with OpenMP, CMake 3.25+, Ninja, {fmt}, nlohmann/json, xxHash, oneDNN,
              PCRE2 and CLI11; Open MPI for several ranks; RocksDB for embedding_memchecks
   for docs:  Python 3.11+ with venv, and Doxygen
-  to test:   all of those, GoogleTest, GoogleMock, Chromium and a CJK font
+  to test:   all of those, GoogleTest, GoogleMock, Git, Chromium and a CJK font
   to fuzz:   Clang 15+ with libFuzzer and OpenMP
   to lint:   clang-format 19, clang-tidy with its OpenMP headers, and ShellCheck
 Or open the checkout in its dev container, .devcontainer/, where ./run installs them all."

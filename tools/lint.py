@@ -32,6 +32,15 @@ def clang_tidy() -> str:
     return next(filter(shutil.which, names), "clang-tidy")
 
 
+def first_includer(header: Path, sources: set[Path]) -> set[Path]:
+    """Returns one of the sources that include the header, or none."""
+    include = f'{header.parent.name}/{header.name}"'
+    for source in sorted(sources):
+        if source.exists() and include in source.read_text(encoding="utf-8"):
+            return {source}
+    return set()
+
+
 def translation_units(files: Sequence[Path], *, everything: bool) -> list[Path]:
     """Returns what clang-tidy must parse to see `files`.
 
@@ -45,7 +54,8 @@ def translation_units(files: Sequence[Path], *, everything: bool) -> list[Path]:
         return sorted(units | compiled)
     for header in (file for file in files if file.suffix == ".hpp"):
         generated = {unit for unit in compiled if unit.name == f"{header.stem}_cpu.cpp"}
-        units |= generated or {header.with_suffix(".cpp")} & compiled or {header}
+        own = {header.with_suffix(".cpp")} & compiled
+        units |= generated or own or first_includer(header, compiled) or {header}
     return sorted(units)
 
 
