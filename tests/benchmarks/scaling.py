@@ -12,7 +12,8 @@ from tests.support.models import write_model
 
 MIB = 2**20
 EMBEDDINGS = [ROOT / "build/bin/headroom-embedding-memchecks", "--json", "-"]
-TEXT_ID_BYTES = 4
+# A deque keeps 128 ids in a block of 512 bytes, and needs 24 more to allocate and find it.
+TEXT_ID_BYTES = (512 + 24) / 128
 
 # Writes the inputs for a multiple of the job into a folder, and returns the command.
 Job = Callable[[Path, int], list[object]]

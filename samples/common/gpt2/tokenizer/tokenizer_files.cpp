@@ -69,7 +69,9 @@ class Reader {
     if (!tokens.is_object() || tokens.empty()) folder_.refuse_damaged(file, "it has no vocabulary");
     std::unordered_set<std::int32_t> ids;
     for (const auto& [token, id] : tokens.items()) {
-      if (!ids.insert(vocabulary_[token] = id_in(file, id, token)).second) {
+      const std::int32_t number = id_in(file, id, token);
+      vocabulary_[token] = number;
+      if (!ids.insert(number).second) {
         folder_.refuse_damaged(file,
                                fmt::format("the token {} has no id of its own", shown_name(token)));
       }
