@@ -216,10 +216,13 @@ TEST_F(Offloading, EachWeightIsFetchedOnceForEachUse) {
     training.device->ledger().start_timeline();
     training.losses(1);
     const Timeline timeline = training.device->ledger().finish_timeline();
-    for (const char* name : {"h.5.attn.c_attn.weight.fetched", "h.5.mlp.c_proj.weight.fetched"}) {
-      EXPECT_EQ(std::ranges::count(timeline.blocks, name, &Timeline::Block::name), uses)
-          << schedule;
-    }
+    const auto fetches = [&](const std::string& layer) {
+      return std::ranges::count(timeline.blocks, layer + ".weight.fetched", &Timeline::Block::name);
+    };
+    EXPECT_EQ(fetches("h.5.attn.c_attn"), uses) << schedule;
+    EXPECT_EQ(fetches("h.5.mlp.c_fc"), uses) << schedule;
+    // This block ends its segment, so its recomputation skips its last product.
+    EXPECT_EQ(fetches("h.5.mlp.c_proj"), 2) << schedule;
   }
 }
 
