@@ -34,7 +34,7 @@ void apply_adamw(ParameterStore& store, const AdamWOptions& options, std::int64_
   constexpr Arrays everything = {.weights = true, .gradients = true, .moments = true};
   store.visit(everything, everything, [&](const Piece& piece) {
     const double decay = piece.parameter.shape.size() == 2 ? options.weight_decay : 0;
-    launch(store.device(), divide_up(piece.length, flat_row_elements),
+    launch(store.device(), divide_up(piece.length, AdamWUpdate::row_elements),
            AdamWUpdate{
                .weights = piece.weights.data(),
                .gradients = piece.gradients.data(),

@@ -7,7 +7,7 @@
 
 namespace headroom {
 
-/// These kernels see a flat array as rows of this many elements, of which the last may be short.
+/// The sums see a flat array as rows of this many elements, of which the last may be short.
 inline constexpr std::int64_t flat_row_elements = 1024;
 
 /// sum += term
@@ -43,6 +43,9 @@ struct AddSquares {
 
 /// One AdamW update, which also clears the gradients for the next step.
 struct AdamWUpdate {
+  /// Shorter than the sums' rows, so that one piece has enough of them to fill a GPU.
+  static constexpr std::int64_t row_elements = 128;
+
   float* weights;
   float* gradients;
   float* first_moment;
@@ -58,8 +61,8 @@ struct AdamWUpdate {
 
   template <class Lanes>
   HEADROOM_HOST_DEVICE void operator()(Lanes lanes, std::int64_t row) const {
-    const std::int64_t first = row * flat_row_elements;
-    lanes.for_each(smaller(flat_row_elements, count - first), [&](std::int64_t column) {
+    const std::int64_t first = row * row_elements;
+    lanes.for_each(smaller(row_elements, count - first), [&](std::int64_t column) {
       const std::int64_t i = first + column;
       const float gradient = gradients[i] * gradient_scale;
       const float mean = first_moment[i] + first_rate * (gradient - first_moment[i]);

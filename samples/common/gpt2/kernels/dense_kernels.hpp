@@ -82,13 +82,12 @@ struct GeluBackward {
 /// Adds up each band of `band_height` rows into one row of `sums`. A launch has a row for each
 /// strip of columns of each band. The order of the additions is fixed, with no atomics.
 struct AddColumnSums {
-  static constexpr std::int64_t strip_width = 256;
-
   const float* matrix;
   float* sums;
   std::int64_t height;
   std::int64_t width;
   std::int64_t band_height;
+  std::int64_t strip_width;
 
   template <class Lanes>
   HEADROOM_HOST_DEVICE void operator()(Lanes lanes, std::int64_t row) const {

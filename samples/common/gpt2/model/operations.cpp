@@ -20,11 +20,13 @@ void add_column_sums(Device& device, const Tensor& matrix, const Tensor& sums) {
   constexpr std::int64_t band_height = 64;
   const std::int64_t width = matrix.columns();
   const std::int64_t bands = divide_up(matrix.rows(), band_height);
-  const std::int64_t strips = divide_up(width, AddColumnSums::strip_width);
+  // A GPU's lane waits for each load in turn, so it gets one column. The bits are the same.
+  const std::int64_t strip = device.type() == DeviceType::cuda ? 32 : 256;
+  const std::int64_t strips = divide_up(width, strip);
   const Tensor partial = device.zeros(Kind::workspace, "column_sums", {bands, width});
   launch(device, bands * strips,
-         AddColumnSums{matrix.data(), partial.data(), matrix.rows(), width, band_height});
-  launch(device, strips, AddColumnSums{partial.data(), sums.data(), bands, width, bands});
+         AddColumnSums{matrix.data(), partial.data(), matrix.rows(), width, band_height, strip});
+  launch(device, strips, AddColumnSums{partial.data(), sums.data(), bands, width, bands, strip});
 }
 
 void apply_mask(Device& device, const DropoutMask& mask, const Tensor& from, const Tensor& to) {
