@@ -3,6 +3,7 @@
 import argparse
 import json
 import os
+import platform
 import statistics
 import sys
 from importlib import import_module
@@ -13,7 +14,7 @@ from typing import Any
 from tests.benchmarks.benchmark import Benchmark, Figure, Machine, Measure, first_run, own_program
 from tools import reports
 
-TOPICS = ("steps", "saves", "embeddings", "offloading", "snapshots", "plans")
+TOPICS = ("steps", "saves", "embeddings", "offloading", "snapshots", "plans", "scaling")
 BY_TOPIC: dict[str, dict[str, Benchmark]] = {
     topic: import_module(f"tests.benchmarks.{topic}").BENCHMARKS for topic in TOPICS
 }
@@ -25,6 +26,13 @@ Samples = dict[Measure, list[dict[str, float]]]
 def probe(machine: Machine) -> dict[str, Any]:
     """The device's name, and its best rate of matrix products in `flops`."""
     return first_run([own_program("matmul_rate"), str(machine.threads), machine.device])
+
+
+def describe_processor() -> str:
+    """With its widest vectors, since a virtual machine gives many generations one name."""
+    flags = Path("/proc/cpuinfo").read_text().split()
+    vectors = "AVX-512" if "avx512f" in flags else "AVX2" if "avx2" in flags else platform.machine()
+    return f"{reports.machine()['processor']} ({vectors})"
 
 
 def measure_rounds(benchmarks: list[Benchmark], machine: Machine, repeats: int) -> Samples:
@@ -122,7 +130,7 @@ def main() -> None:
     samples = measure_rounds([BENCHMARKS[name] for name in names], machine, options.repeats)
     rows = [summarize(name, samples) for name in names]
 
-    processor = reports.machine()["processor"]
+    processor = describe_processor()
     card = {"card": samples[probe][0]["device"]} if options.device == "cuda" else {}
     print(f"Device: {card.get('card', 'cpu')}, with {options.threads} threads of {processor}")
     print(f"A share is of its best rate of products, {best_flops(samples) / 1e9:,.0f} GFLOP/s\n")
