@@ -63,6 +63,19 @@ def test_the_gpt2_figures_are_the_dry_runs(readme):
         assert sizes_in(" ".join(prose)) == sizes_in(" ".join(expected))
 
 
+@pytest.mark.parametrize("readme", READMES)
+def test_the_table_beside_pytorch_is_the_benchmarks(readme):
+    with unless_stale(readme):
+        runs = {run["name"]: run for run in runs_of("benchmarks")}
+        lines = (ROOT / readme).read_text().splitlines()
+        rows = [line.split(" | ")[1:] for line in lines if line.endswith("× |")]
+        names = ("lean_vs_pytorch_long", "everything_vs_plain_pytorch")
+        for name, cells in zip(names, rows, strict=True):
+            live = runs[f"{name}_live"]
+            sizes = [f"{live[key]:,.0f} MiB" for key in ("value", "peer_value")]
+            assert cells == [*sizes, f"{runs[name]['ratio']:.2f}× |"]
+
+
 @pytest.mark.parametrize("page", [*READMES, *GUIDES])
 def test_links_lead_to_files(page):
     with unless_stale(page):

@@ -66,7 +66,7 @@ def test_a_committed_report_has_todays_bytes(name):
 
 def test_every_committed_report_is_listed():
     committed = {path.stem for path in reports.REPORTS.glob("*.json")}
-    committed -= {"benchmarks", "benchmarks_gpu"}  # They hold times, and come from ./run bench.
+    committed -= {"benchmarks"}  # It holds times, and comes from ./run bench.
     assert committed <= reports.entries().keys(), "./run reports would never refresh these"
 
 
