@@ -54,11 +54,18 @@ def run_sample(command: Sequence[str | Path]) -> tuple[dict[str, Any], str]:
     return json.loads(report), result.stdout
 
 
+def processor() -> str:
+    """Returns its name and widest vectors: a virtual machine gives many generations one name."""
+    info = Path("/proc/cpuinfo").read_text()
+    found = re.search(r"^model name\s*:\s*(.+)", info, re.MULTILINE)
+    name = found[1] if found else platform.machine()
+    flags = info.split()
+    return name + (" (AVX-512)" if "avx512f" in flags else " (AVX2)" if "avx2" in flags else "")
+
+
 def machine() -> dict[str, str | int]:
-    """Returns the processor's name, and the number of cores that a sample may use."""
-    name = re.search(r"^model name\s*:\s*(.+)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
-    cores = len(os.sched_getaffinity(0))
-    return {"processor": name[1] if name else platform.machine(), "cores": cores}
+    """Returns the processor, and the number of cores that a sample may use."""
+    return {"processor": processor(), "cores": len(os.sched_getaffinity(0))}
 
 
 def is_flat(value: object) -> bool:

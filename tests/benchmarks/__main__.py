@@ -3,7 +3,6 @@
 import argparse
 import json
 import os
-import platform
 import statistics
 import sys
 from importlib import import_module
@@ -26,13 +25,6 @@ Samples = dict[Measure, list[dict[str, float]]]
 def probe(machine: Machine) -> dict[str, Any]:
     """The device's name, and its best rate of matrix products in `flops`."""
     return first_run([own_program("matmul_rate"), str(machine.threads), machine.device])
-
-
-def describe_processor() -> str:
-    """With its widest vectors, since a virtual machine gives many generations one name."""
-    flags = Path("/proc/cpuinfo").read_text().split()
-    vectors = "AVX-512" if "avx512f" in flags else "AVX2" if "avx2" in flags else platform.machine()
-    return f"{reports.machine()['processor']} ({vectors})"
 
 
 def measure_rounds(benchmarks: list[Benchmark], machine: Machine, repeats: int) -> Samples:
@@ -130,7 +122,7 @@ def main() -> None:
     samples = measure_rounds([BENCHMARKS[name] for name in names], machine, options.repeats)
     rows = [summarize(name, samples) for name in names]
 
-    processor = describe_processor()
+    processor = reports.processor()
     card = {"card": samples[probe][0]["device"]} if options.device == "cuda" else {}
     print(f"Device: {card.get('card', 'cpu')}, with {options.threads} threads of {processor}")
     print(f"A share is of its best rate of products, {best_flops(samples) / 1e9:,.0f} GFLOP/s\n")

@@ -1,6 +1,5 @@
 """The time and the resident memory of a whole process at ten times the job, against once."""
 
-import array
 import json
 import subprocess
 import time
@@ -8,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from tests.benchmarks.benchmark import FINETUNE, ROOT, Benchmark, Figure, Machine, scratch_folder
-from tests.support.large_files import write_text
+from tests.support.large_files import write_dense_tokens, write_text
 from tests.support.models import write_model
 
 MIB = 2**20
@@ -31,12 +30,7 @@ def text(folder: Path, times: int) -> list[object]:
 
 
 def tokens(folder: Path, times: int) -> list[object]:
-    # With no holes, which the system would fill with fresh pages while the clock runs.
-    ids = array.array("H", range(256)) * (MIB // 2 // 256)
-    with (folder / "ids.bin").open("wb") as file:
-        for _ in range(times * 128):
-            ids.tofile(file)
-    return finetune(folder, "--tokens", folder / "ids.bin")
+    return finetune(folder, "--tokens", write_dense_tokens(folder / "ids.bin", times * 128 * MIB))
 
 
 def steps(folder: Path, times: int) -> list[object]:

@@ -10,7 +10,8 @@ import pytest
 
 from tests.support.faults import file_size_limit
 from tests.support.models import write_model
-from tests.support.programs import TEXT, command, finetune, real_model, report, run, wait_for_step
+from tests.support.programs import TEXT, command, finetune, report, run, wait_for_step
+from tests.support.real_models import real_model
 
 MIB = 2**20
 

@@ -11,11 +11,11 @@ from pathlib import Path
 import pytest
 
 from tests.support.large_files import write_replay, write_text, write_tokens
+from tests.support.long_tests import LONG
 from tests.support.models import write_model
 from tests.support.programs import ROOT, report
 
 MIB = 2**20
-LONG = os.environ.get("HEADROOM_LONG_TESTS") == "1"
 # The heap's layout moves resident memory a little from run to run.
 NOISE_BYTES = MIB
 SEQ = 16

@@ -7,7 +7,8 @@ from torch.nn.functional import cross_entropy
 from transformers import AutoTokenizer, GPT2LMHeadModel
 
 from tests.support.models import write_model
-from tests.support.programs import ROOT, TEXT, real_model, report
+from tests.support.programs import ROOT, TEXT, report
+from tests.support.real_models import real_model
 
 
 def run_snippets(lesson):

@@ -34,6 +34,15 @@ def write_tokens(path, ids, size_bytes):
     return write_sparse(path, start + struct.pack(f"<{len(ids)}q", *ids), len(start) + size_bytes)
 
 
+def write_dense_tokens(path, size_bytes):
+    """A .bin file with no holes, which the system would fill with fresh pages during a timing."""
+    ids = struct.pack("<256H", *range(256)) * 2048
+    with path.open("wb") as file:
+        for _ in range(size_bytes // len(ids)):
+            file.write(ids)
+    return path
+
+
 def write_replay(path, rows, dim):
     """A batch that reads the last row of a table of zeros."""
     end = 24 + 4 * rows * dim

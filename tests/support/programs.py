@@ -3,9 +3,6 @@
 import json
 import os
 import subprocess
-from pathlib import Path
-
-import pytest
 
 from tools.project import ROOT, program
 
@@ -38,11 +35,3 @@ def finetune(*flags):
 def wait_for_step(process, step):
     """Read a running finetune's table until it shows the step."""
     next(line for line in process.stdout if line.split()[:1] == [str(step)])
-
-
-def real_model(name):
-    """The folder of distilgpt2 or gpt2. The test is skipped if it has not been downloaded."""
-    variable = f"HEADROOM_{name.upper()}_FOLDER"
-    if variable not in os.environ:
-        pytest.skip(f"needs the real {name}: set {variable}, or use ./run test --long")
-    return Path(os.environ[variable])

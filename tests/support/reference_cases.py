@@ -4,7 +4,8 @@ import json
 from dataclasses import dataclass, field
 
 from tests.support.models import write_model
-from tests.support.programs import ROOT, TEXT, real_model
+from tests.support.programs import ROOT, TEXT
+from tests.support.real_models import real_model
 
 REFERENCES = ROOT / "tests" / "fixtures" / "pytorch_values.json"
 
