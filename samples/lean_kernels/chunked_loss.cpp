@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <functional>
 #include <stdexcept>
 #include <utility>
 
@@ -55,9 +56,22 @@ class ChunkedLoss final : public Layer {
  private:
   Forward compute(const Pass& pass, const Tensor& input, Access access) const {
     const std::int64_t most = tokens_in_chunk(input.shape()[0], input.shape()[1], chunk_tokens_);
-    if (pass.store.slabs_of(table_)) return loss_by_slabs(pass, table_, input, access, most);
-    Device& device = pass.device;
+    const bool is_frozen = pass.store.is_frozen(table_);
+    if (const auto layout = pass.store.slabs_of(table_)) {
+      const auto borrow = std::bind_front(&ParameterStore::borrow_rows, &pass.store, table_);
+      return loss_by_slabs(pass, {*layout, is_frozen, borrow}, input, access, most);
+    }
+
+    // A table in another dtype is converted in slabs anyway. If it is frozen, walking those costs
+    // no more products, and holds the logits of one slab only.
     const Borrowed table = pass.store.borrow(table_, access);
+    const auto layout = cut_into_slabs(table.weight.shape(), table.weight.dtype(), 4 * mebibyte);
+    if (layout && is_frozen && layout->dtype != input.dtype()) {
+      const auto slice = [&](Rows rows, Access) { return Borrowed{rows_of(table.weight, rows)}; };
+      return loss_by_slabs(pass, {*layout, is_frozen, slice}, input, access, most);
+    }
+
+    Device& device = pass.device;
     const std::int64_t vocabulary = table.weight.rows();
     const std::int64_t tokens = input.rows();
     const Tensor losses = device.zeros(Kind::activations, "losses", pass.targets.shape());
@@ -83,7 +97,7 @@ class ChunkedLoss final : public Layer {
       // This overwrites the logits with their gradient, which is used at once.
       cross_entropy(pass, chunk, scratch, vocabulary, losses);
       if (access == Access::weight) continue;
-      if (!pass.store.is_frozen(table_)) {
+      if (!is_frozen) {
         matmul(device, logits.t(), vectors, as_matrix(table.gradient), Output::add);
       }
       matmul(device, logits, weights, as_matrix(place_of(chunk, input_gradient)), Output::overwrite,

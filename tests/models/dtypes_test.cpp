@@ -3,6 +3,7 @@
 
 #include <cmath>
 #include <map>
+#include <random>
 #include <utility>
 
 #include "headroom/activation_checkpointing/activation_checkpointing.hpp"
@@ -24,7 +25,7 @@ Tensor as(DType dtype, Device& device, const Tensor& tensor) {
   return copy;
 }
 
-// c += a * b / 2, against the float32 product of the values that it should read. They are whole
+// c += scale * a * b, against the float32 product of the values that it should read. They are whole
 // numbers, or sixteenths that bfloat16 rounds, so every float32 sum is exact in any order.
 void expect_product(DType of_a, DType of_b, DType of_c, const Shape& sizes, bool transposed) {
   SCOPED_TRACE(::testing::Message() << dtype_name(of_a) << " " << dtype_name(of_b) << " "
@@ -42,10 +43,13 @@ void expect_product(DType of_a, DType of_b, DType of_c, const Shape& sizes, bool
   const Tensor wide_b = as(f32, *device, of_a == bf16 ? as(bf16, *device, b) : b);
   const Tensor sums = as(f32, *device, c);
   for (const Output output : {Output::add, Output::overwrite}) {
-    matmul(*device, as_matrix(as(f32, *device, a)), view(wide_b), as_matrix(sums), output, 0.5F);
-    matmul(*device, as_matrix(a), view(b), as_matrix(c), output, 0.5F);
-    EXPECT_TRUE(to_host(*device, as(f32, *device, c)) ==
-                to_host(*device, as(f32, *device, as(of_c, *device, sums))));
+    for (const float scale : {0.5F, 1.0F}) {
+      convert(*device, c, sums);
+      matmul(*device, as_matrix(as(f32, *device, a)), view(wide_b), as_matrix(sums), output, scale);
+      matmul(*device, as_matrix(a), view(b), as_matrix(c), output, scale);
+      EXPECT_TRUE(to_host(*device, as(f32, *device, c)) ==
+                  to_host(*device, as(f32, *device, as(of_c, *device, sums))));
+    }
   }
   EXPECT_LE(matmul_scratch_bytes(as_matrix(a), view(b), as_matrix(c)), 12 * mebibyte);
 }
@@ -66,6 +70,48 @@ TEST(DTypes, LargeProductsAreCutAlongEveryExtentAndStillRoundedOnce) {
   expect_product(f32, bf16, f32, {3, 1031, 1033}, true);
   expect_product(bf16, bf16, bf16, {1027, 771, 5}, true);
   expect_product(bf16, f16, f16, {2, 9, 8195}, false);
+}
+
+// A matrix of whole numbers in the corner of a tensor, whose other elements are NaN.
+Tensor padded(Device& device, DType dtype, Shape shape, std::int64_t padding) {
+  const std::int64_t stride = shape[1] + padding;
+  std::vector<float> values = random_values(shape[0] * stride, shape[0] + shape[1]);
+  for (std::int64_t i = 0; i < std::ssize(values); ++i) {
+    values[i] = i % stride < shape[1] ? std::round(8 * values[i]) : NAN;
+  }
+  return as(dtype, device, to_device(device, values, {shape[0], stride}));
+}
+
+TEST(DTypes, BFloat16ProductsOfAnyLayoutAreExactAndLeaveThePadding) {
+  std::mt19937 random(7);
+  const auto below = [&](unsigned limit) -> std::int64_t { return random() % limit; };
+  const auto device = make_test_device();
+  for (int round = 0; round < 150; ++round) {
+    const Shape sizes = {1 + below(round % 4 == 0 ? 2 : 90), 1 + below(round % 3 == 0 ? 2100 : 40),
+                         1 + below(round % 5 == 0 ? 2 : 150)};
+    const bool turns_a = below(2) == 0;
+    const bool turns_b = below(2) == 0;
+    const Output output = below(2) == 0 ? Output::add : Output::overwrite;
+    const DType of_c = below(2) == 0 ? f32 : bf16;
+    const std::int64_t padding = 3 * below(2);
+    const auto product = [&](DType factors, DType result) {
+      const auto side = [&](const Tensor& tensor, bool turns) {
+        const Matrix matrix =
+            as_matrix(tensor).block(0, tensor.rows(), 0, tensor.columns() - padding);
+        return turns ? matrix.t() : matrix;
+      };
+      const Tensor a =
+          padded(*device, factors, {sizes[turns_a ? 1 : 0], sizes[turns_a ? 0 : 1]}, padding);
+      const Tensor b =
+          padded(*device, factors, {sizes[turns_b ? 2 : 1], sizes[turns_b ? 1 : 2]}, padding);
+      const Tensor c = padded(*device, result, {sizes[0], sizes[2]}, padding);
+      matmul(*device, side(a, turns_a), side(b, turns_b), side(c, false), output);
+      return to_host(*device, as(f32, *device, as(of_c, *device, c)));
+    };
+    ASSERT_THAT(product(bf16, of_c),
+                ::testing::Pointwise(::testing::NanSensitiveFloatEq(), product(f32, f32)))
+        << round;
+  }
 }
 
 // Lends another store's weights as frozen ones, but for the scales of the first block's norms.
@@ -116,7 +162,8 @@ Result run(const Scenario& scenario, const Choice& choice) {
   Device& device = *training.device;
   Frozen frozen(*training.store, choice.weights);
   std::vector<std::int32_t> ids(39);
-  for (int i = 0; i < 39; ++i) ids[i] = i * i % 67;
+  const auto spacing = static_cast<int>(scenario.config.vocabulary / 67);
+  for (int i = 0; i < 39; ++i) ids[i] = i * i % 67 * spacing;
   std::vector<std::int32_t> targets(ids.rbegin(), ids.rend());
   for (int i = 0; i < 39; i += 5) targets[i] = masked_target;
   const Tensor input = ids_to_device(device, ids, {3, 13});
@@ -164,6 +211,20 @@ TEST(DTypes, FrozenLayersPassOnTheSameGradientAndSaveLess) {
       }
     }
   }
+}
+
+TEST(DTypes, LossHoldsOnlyASlabsLogitsOfALargeFrozenTableThatItConverts) {
+  Scenario scenario = {.parts = {.loss = chunked_loss(39)}};
+  scenario.config.vocabulary = 5 * mebibyte / scenario.config.width + 1;
+  const Result whole = run(scenario, {.weights = bf16});
+  const Result walked = run(scenario, {.weights = bf16, .frozen = true});
+  EXPECT_LT(relative_distance(walked.losses, whole.losses), 1e-6);
+  EXPECT_EQ(walked.inferred, walked.losses);
+  EXPECT_LT(relative_distance(walked.first_gradient, whole.first_gradient), 1e-4);
+  EXPECT_EQ(walked.peak_bytes,
+            run(scenario, {.weights = bf16, .frozen = true, .dry = true}).peak_bytes);
+  // The table has three slabs.
+  EXPECT_LT(walked.peak_bytes, whole.peak_bytes - 4 * 39 * scenario.config.vocabulary / 2);
 }
 
 TEST(DTypes, AFrozenLinearLayerSavesNothing) {

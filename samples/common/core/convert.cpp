@@ -9,7 +9,6 @@
 #include "headroom/core/launch.hpp"
 
 namespace headroom {
-namespace {
 
 AnyFloats floats_of(const Tensor& tensor) {
   const DType dtype = tensor.dtype();
@@ -18,8 +17,6 @@ AnyFloats floats_of(const Tensor& tensor) {
   }
   return {tensor.data<std::byte>(), dtype};
 }
-
-}  // namespace
 
 void convert(Device& device, const Tensor& from, const Tensor& to) {
   if (from.size() != to.size()) throw std::invalid_argument("a conversion between two sizes");

@@ -8,6 +8,8 @@
 
 namespace headroom {
 
+class Tensor;
+
 /// An array of any of the three.
 struct AnyFloats {
   void* data;
@@ -31,6 +33,9 @@ struct AnyFloats {
     return value;
   }
 };
+
+/// Throws `std::invalid_argument` if the tensor has another dtype.
+AnyFloats floats_of(const Tensor& tensor);
 
 /// Copies `count` elements, in rows of `width`, from one dtype to another.
 struct Convert {

@@ -113,9 +113,12 @@ class Residual final : public Layer {
  private:
   Tensor sum_of(const Pass& pass, const Tensor& input, const Tensor& change) const {
     Tensor output = new_activation(pass, name_ + ".output", input, input.columns());
-    const Tensor& masked = dropout_.rate > 0 ? output : change;
-    apply_mask(pass.device, pass.dropout(dropout_.layer, dropout_.rate), change, masked);
-    add(pass.device, input, masked, output);
+    if (dropout_.rate > 0) {
+      apply_mask(pass.device, pass.dropout(dropout_.layer, dropout_.rate), change, output);
+      add(pass.device, input, output, output);
+    } else {
+      add(pass.device, input, change, output);
+    }
     return output;
   }
 

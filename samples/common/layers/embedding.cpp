@@ -12,10 +12,6 @@
 namespace headroom {
 namespace {
 
-AnyFloats floats_of(const Tensor& table) {
-  return {table.data<std::byte>(), table.dtype()};
-}
-
 // The ids on the host, where a store needs them to fetch their rows.
 Tensor host_ids(const Pass& pass, const Tensor& ids) {
   if (pass.host_inputs.size() == ids.size()) return pass.host_inputs;

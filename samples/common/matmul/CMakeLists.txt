@@ -1,4 +1,4 @@
-headroom_library(matmul heads.cpp matmul.cpp onednn.cpp)
+headroom_library(matmul heads.cpp matmul.cpp onednn.cpp onednn_bfloat16.cpp)
 headroom_kernels(matmul head_kernels.hpp MoveHeads)
 target_link_libraries(headroom_matmul
   PUBLIC Headroom::core

@@ -20,4 +20,7 @@ void onednn_matmul(const Matrix& a, const Matrix& b, const Matrix& c, float alph
 void cublas_matmul(Device& device, const Matrix& a, const Matrix& b, const Matrix& c, float alpha,
                    float beta);
 
+/// c = a * b + beta * c, for one pair of bfloat16 factors, on a CPU with instructions for them.
+void native_bfloat16_matmul(const Matrix& a, const Matrix& b, const Matrix& c, float beta);
+
 }  // namespace headroom

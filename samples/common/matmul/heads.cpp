@@ -11,11 +11,7 @@ void move_heads(Device& device, const HeadLayout& layout, const Tensor& by_token
                 const Tensor& by_group, bool is_back) {
   const bool has_keys = by_token.columns() > layout.heads() * layout.head_width;
   launch(device, by_token.size() / layout.head_width,
-         MoveHeads{layout,
-                   {by_token.data<std::byte>(), by_token.dtype()},
-                   {by_group.data<std::byte>(), by_group.dtype()},
-                   has_keys ? 2 : 0,
-                   is_back});
+         MoveHeads{layout, floats_of(by_token), floats_of(by_group), has_keys ? 2 : 0, is_back});
 }
 
 // A matrix for each group, one straight after another.

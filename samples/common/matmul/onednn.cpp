@@ -121,6 +121,11 @@ int multiply_in_panels(const Matrix& a, const Matrix& b, const Matrix& c, float 
 }  // namespace
 
 void onednn_matmul(const Matrix& a, const Matrix& b, const Matrix& c, float alpha, float beta) {
+  const bool has_instructions = dnnl_get_effective_cpu_isa() == dnnl_cpu_isa_avx512_core_bf16;
+  if (has_instructions && a.dtype == DType::bfloat16 && c.count == 1 && alpha == 1) {
+    native_bfloat16_matmul(a, b, c, beta);
+    return;
+  }
   const int status = c.count > 1                  ? multiply_each(a, b, c, alpha, beta)
                      : a.dtype == DType::bfloat16 ? multiply_bfloat16(a, b, c, alpha, beta)
                      : is_faster_in_panels(a, b)  ? multiply_in_panels(a, b, c, alpha, beta)

@@ -1,7 +1,6 @@
 #include "headroom/lean_kernels/detail/slab_loss.hpp"
 
 #include <algorithm>
-#include <optional>
 #include <vector>
 
 #include "headroom/core/launch.hpp"
@@ -12,12 +11,6 @@
 
 namespace headroom {
 namespace {
-
-// A slab's logits are narrow, so several chunks fit in one's room, and make a faster product.
-std::int64_t chunks_at_once(const Pass& pass, const std::string& table) {
-  const std::optional<SlabLayout> slabs = pass.store.slabs_of(table);
-  return slabs ? std::clamp<std::int64_t>(slabs->rows / slabs->slab_rows, 1, 4) : 1;
-}
 
 // Every unmasked token, as one chunk.
 Chunk all_targets(const Pass& pass, std::int64_t tokens) {
@@ -37,10 +30,12 @@ struct Block {
 
 // Walks the table's slabs. For each, it visits the logits of each chunk of the vectors.
 template <class Visitor>
-void for_each_block(const Pass& pass, const std::string& table, Access access,
-                    const Matrix& vectors, std::int64_t most, const Visitor& visit) {
+void for_each_block(const Pass& pass, const SlabTable& table, Access access, const Matrix& vectors,
+                    std::int64_t most, const Visitor& visit) {
   Device& device = pass.device;
-  pass.store.for_each_slab(table, access, [&](std::int64_t first_id, const Borrowed& slab) {
+  const SlabLayout& layout = table.layout;
+  for (std::int64_t first_id = 0; first_id < layout.rows; first_id += layout.slab_rows) {
+    const Borrowed slab = table.borrow_rows(layout.slab_at(first_id), access);
     const Matrix weights = as_matrix(slab.weight);
     const Tensor room = device.empty(Kind::workspace, "logits",
                                      {most, aligned_stride(weights.rows)}, vectors.dtype);
@@ -60,17 +55,19 @@ void for_each_block(const Pass& pass, const std::string& table, Access access,
              1, scratch);
       visit(Block{first_id, slab, chunk, logits, room, scratch});
     }
-  });
+  }
 }
 
 }  // namespace
 
-Forward loss_by_slabs(const Pass& pass, const std::string& table, const Tensor& input,
-                      Access access, std::int64_t chunk_tokens) {
+Forward loss_by_slabs(const Pass& pass, const SlabTable& table, const Tensor& input, Access access,
+                      std::int64_t chunk_tokens) {
   Device& device = pass.device;
   const DType dtype = input.dtype();
   const std::int64_t tokens = input.rows();
-  const std::int64_t most = std::min(chunk_tokens * chunks_at_once(pass, table), tokens);
+  // A slab's logits are narrow, so several chunks fit in one's room, and make a faster product.
+  const auto chunks = std::clamp<std::int64_t>(table.layout.rows / table.layout.slab_rows, 1, 4);
+  const std::int64_t most = std::min(chunks * chunk_tokens, tokens);
   const bool has_gradient = access != Access::weight;
   const std::int64_t width = has_gradient ? input.columns() : 0;
 
@@ -98,9 +95,8 @@ Forward loss_by_slabs(const Pass& pass, const std::string& table, const Tensor& 
     const auto& [first_id, slab, chunk, logits, room, scratch] = block;
     const Tensor chunk_sums = rows_of(own_sums, chunk);
     launch_as<RunningLoss>(dtype, device, chunk.count, so_far.from(chunk.first), room,
-                           logits.stride,
-                           AnyFloats{slab.weight.data<std::byte>(), slab.weight.dtype()}, first_id,
-                           logits.columns, chunk_sums, rows_of(own_gradient, chunk), width);
+                           logits.stride, floats_of(slab.weight), first_id, logits.columns,
+                           chunk_sums, rows_of(own_gradient, chunk), width);
     if (!has_gradient) return;
     matmul(device, logits, as_matrix(slab.weight), as_matrix(chunk_sums), Output::add, 1, scratch);
   });
@@ -109,7 +105,7 @@ Forward loss_by_slabs(const Pass& pass, const std::string& table, const Tensor& 
   // [/walk]
 
   // The table's own gradient needs the final totals, and so each slab's logits again.
-  if (has_gradient && !pass.store.is_frozen(table)) {
+  if (has_gradient && !table.is_frozen) {
     for_each_block(pass, table, access, vectors, most, [&](const Block& block) {
       const auto& [first_id, slab, chunk, logits, room, scratch] = block;
       launch_as<SlabGradient>(dtype, device, chunk.count, so_far.from(chunk.first), room,
