@@ -2,6 +2,8 @@
 
 import argparse
 import json
+import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -16,6 +18,8 @@ SHELL_SCRIPTS = {ROOT / "run", ROOT / ".ci" / "run"}
 CPP_SUFFIXES = {".cpp", ".hpp", ".cu", ".cuh"}
 SITE_SUFFIXES = {".md", ".svg", ".po"}
 PYTHON = [sys.executable, "-m"]
+# These choose the machine code, and Clang refuses some of g++'s. -fopenmp changes what is parsed.
+CODE_GENERATION_FLAG = re.compile(r"-f(?!openmp).*")
 
 Command = Sequence[str | Path]
 
@@ -33,11 +37,14 @@ def clang_tidy() -> str:
 
 
 def database_for_clang() -> Path:
-    """Returns a folder with the build's commands, less the one flag of g++ that Clang refuses."""
-    commands = (BUILD / "compile_commands.json").read_text(encoding="utf-8")
+    """Returns a folder with the build's commands, less the flags that a linter has no use for."""
+    database = json.loads((BUILD / "compile_commands.json").read_text(encoding="utf-8"))
+    for entry in database:
+        words = shlex.split(entry.pop("command"))
+        entry["arguments"] = [word for word in words if not CODE_GENERATION_FLAG.fullmatch(word)]
     copy = BUILD / "lint" / "compile_commands.json"
     copy.parent.mkdir(exist_ok=True)
-    copy.write_text(commands.replace(" -fno-thread-jumps", ""), encoding="utf-8")
+    copy.write_text(json.dumps(database), encoding="utf-8")
     return copy.parent
 
 
