@@ -39,10 +39,8 @@ add_subdirectory(package)
 if(TARGET Headroom::train)
   foreach(folder IN ITEMS models text train mpi measure_memory gradient_accumulation
                           activation_checkpointing lean_kernels rank0_saving embedding_memchecks
-                          conv_bn_folding
-                          host_snapshots offloading batch_fitting finetune generate lora
-                          fragmentation
-                          mixed_precision quantization weight_streaming)
+                          conv_bn_folding host_snapshots offloading batch_fitting finetune generate
+                          lora fragmentation mixed_precision quantization weight_streaming)
     add_subdirectory(${folder})
   endforeach()
   # These come last, since they take in the tests above.

@@ -6,36 +6,28 @@ import random
 import struct
 
 from tests.support.models import llama_shapes_of, shapes_of
+from tests.support.tensor_files import FROM_PYTORCH, read_packed, write_packed
 
 
 def read_tensors(path):
     """Each tensor's dtype, shape and values."""
-    content = path.read_bytes()
-    start = 8 + int.from_bytes(content[:8], "little")
     tensors = {}
-    for name, entry in json.loads(content[8:start]).items():
-        if name == "__metadata__":
-            continue
-        data = content[start + entry["data_offsets"][0] : start + entry["data_offsets"][1]]
-        if entry["dtype"] == "BF16":
+    for name, (dtype, shape, data) in read_packed(path).items():
+        if dtype == "BF16":
             data = b"".join(b"\0\0" + data[i : i + 2] for i in range(0, len(data), 2))
-        code = "e" if entry["dtype"] == "F16" else "f"
-        values = struct.unpack(f"<{math.prod(entry['shape'])}{code}", data)
-        tensors[name] = (entry["dtype"], entry["shape"], list(values))
+        values = struct.unpack(f"<{math.prod(shape)}{'e' if dtype == 'F16' else 'f'}", data)
+        tensors[name] = (dtype, shape, list(values))
     return tensors
 
 
 def write_tensors(path, tensors):
-    header, data = {"__metadata__": {"format": "pt"}}, bytearray()
+    packed = {}
     for name, (dtype, shape, values) in tensors.items():
-        packed = struct.pack(f"<{len(values)}{'e' if dtype == 'F16' else 'f'}", *values)
+        data = struct.pack(f"<{len(values)}{'e' if dtype == 'F16' else 'f'}", *values)
         if dtype == "BF16":
-            packed = b"".join(packed[i + 2 : i + 4] for i in range(0, len(packed), 4))
-        offsets = [len(data), len(data) + len(packed)]
-        header[name] = {"dtype": dtype, "shape": shape, "data_offsets": offsets}
-        data += packed
-    text = json.dumps(header).encode()
-    path.write_bytes(struct.pack("<Q", len(text)) + text + data)
+            data = b"".join(data[i + 2 : i + 4] for i in range(0, len(data), 4))
+        packed[name] = (dtype, shape, data)
+    write_packed(path, packed, FROM_PYTORCH)
 
 
 def store_as(model, dtype):

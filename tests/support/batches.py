@@ -1,8 +1,8 @@
 """Safetensors files of embedding batches, with the standard library alone."""
 
-import json
-import math
 import struct
+
+from tests.support.tensor_files import read_packed, write_packed
 
 CODES = {"I64": "q", "I32": "i", "I16": "h", "F64": "d", "F32": "f", "F16": "e"}
 
@@ -17,26 +17,16 @@ def matrix(rows, dtype="F32"):
 
 def write_batch(path, **tensors):
     """A plain list is written as I64."""
-    header, data = {}, b""
+    packed = {}
     for name, given in tensors.items():
         dtype, values, shape = tensor("I64", given) if isinstance(given, list) else given
-        packed = struct.pack(f"<{len(values)}{CODES[dtype]}", *values)
-        offsets = [len(data), len(data) + len(packed)]
-        header[name] = {"dtype": dtype, "shape": shape, "data_offsets": offsets}
-        data += packed
-    text = json.dumps(header).encode()
-    path.write_bytes(struct.pack("<Q", len(text)) + text + data)
-    return path
+        packed[name] = (dtype, shape, struct.pack(f"<{len(values)}{CODES[dtype]}", *values))
+    return write_packed(path, packed)
 
 
 def read_matrices(path):
     """Each F32 matrix of a file, as a list of rows."""
-    content = path.read_bytes()
-    start = 8 + struct.unpack_from("<Q", content)[0]
-    found = {}
-    for name, entry in json.loads(content[8:start]).items():
-        if name != "__metadata__":
-            count, width = math.prod(entry["shape"]), entry["shape"][1]
-            values = struct.unpack_from(f"<{count}f", content, start + entry["data_offsets"][0])
-            found[name] = [list(values[i : i + width]) for i in range(0, count, width)]
-    return found
+    return {
+        name: [list(row) for row in struct.iter_unpack(f"<{shape[1]}f", data)]
+        for name, (_, shape, data) in read_packed(path).items()
+    }

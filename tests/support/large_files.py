@@ -3,6 +3,7 @@
 import json
 import struct
 
+from tests.support.tensor_files import header_of
 from tools.project import ROOT
 
 
@@ -61,12 +62,8 @@ def write_dense_tokens(path, size_bytes):
 
 def write_replay(path, rows, dim):
     """A batch that reads the last row of a table of zeros."""
-    end = 24 + 4 * rows * dim
-    header = {
-        "indices": {"dtype": "I64", "shape": [1], "data_offsets": [0, 8]},
-        "offsets": {"dtype": "I64", "shape": [2], "data_offsets": [8, 24]},
-        "weight": {"dtype": "F32", "shape": [rows, dim], "data_offsets": [24, end]},
-    }
-    text = json.dumps(header).encode()
-    start = struct.pack("<Q", len(text)) + text
-    return write_sparse(path, start + struct.pack("<3q", rows - 1, 0, 1), len(start) + end)
+    table_bytes = 4 * rows * dim
+    batch = {"indices": ("I64", [1], 8), "offsets": ("I64", [2], 16)}
+    start = header_of(batch | {"weight": ("F32", [rows, dim], table_bytes)})
+    start += struct.pack("<3q", rows - 1, 0, 1)
+    return write_sparse(path, start, len(start) + table_bytes)

@@ -3,9 +3,9 @@
 import json
 import math
 import random
-import struct
 
 from tests.support.models import llama_shapes_of
+from tests.support.tensor_files import FROM_PYTORCH, header_of
 
 LLAMA_8B = {
     "model_type": "llama",
@@ -43,17 +43,13 @@ def write_large_llama(folder, config):
     pool = bytearray(generator.randbytes(pool_bytes))
     pool[1::2] = pool[1::2].translate(bytes(high & 0x80 | 0x3C for high in range(256)))
 
-    shapes, header, end = llama_shapes_of(config), {"__metadata__": {"format": "pt"}}, 0
-    for name, shape in shapes.items():
-        start, end = end, end + 2 * math.prod(shape)
-        header[name] = {"dtype": "BF16", "shape": shape, "data_offsets": [start, end]}
-    text = json.dumps(header).encode()
-    text += b" " * (-len(text) % 8)
+    shapes = llama_shapes_of(config)
+    sizes = {name: ("BF16", shape, 2 * math.prod(shape)) for name, shape in shapes.items()}
 
     folder.mkdir(exist_ok=True)
     (folder / "config.json").write_text(json.dumps(config))
     with (folder / "model.safetensors").open("wb") as file:
-        file.write(struct.pack("<Q", len(text)) + text)
+        file.write(header_of(sizes, FROM_PYTORCH, alignment=8))
         for shape in shapes.values():
             if len(shape) == 1:
                 file.write(b"\x80\x3f" * shape[0])

@@ -7,6 +7,7 @@ import shutil
 import struct
 
 from tests.support.programs import ROOT, TEXT
+from tests.support.tensor_files import FROM_PYTORCH, write_packed
 
 TOKENIZER = ROOT / "tests" / "fixtures" / "tokenizer"
 
@@ -112,15 +113,12 @@ def write_folder(folder, config, shapes):
     (folder / "config.json").write_text(json.dumps(config))
 
     generator = random.Random(1)
-    header, data = {"__metadata__": {"format": "pt"}}, b""
+    tensors = {}
     for name, shape in shapes.items():
         center = 1 if len(shape) == 1 and name.endswith(".weight") else 0
         values = [center + 0.5 * (generator.random() - 0.5) for _ in range(math.prod(shape))]
-        offsets = [len(data), len(data) + 4 * len(values)]
-        header[name] = {"dtype": "F32", "shape": shape, "data_offsets": offsets}
-        data += struct.pack(f"<{len(values)}f", *values)
-    text = json.dumps(header).encode()
-    (folder / "model.safetensors").write_bytes(struct.pack("<Q", len(text)) + text + data)
+        tensors[name] = ("F32", shape, struct.pack(f"<{len(values)}f", *values))
+    write_packed(folder / "model.safetensors", tensors, FROM_PYTORCH)
     return folder
 
 

@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 
+from tests.support.scripts import write_script
 from tools.project import ROOT
 
 NVIDIA_SMI = """
@@ -32,12 +33,6 @@ include("{ROOT}/cmake/cuda.cmake")
 add_custom_target(programs)
 """
 RECENT = "580.65.06, 8.6, RTX 3060"
-
-
-def write_script(path, text):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(f"#!/bin/sh\n{text}")
-    path.chmod(0o755)
 
 
 def install_toolkit(folder, release):

@@ -6,16 +6,14 @@ import pytest
 
 from tests.fuzz import __main__ as fuzz
 from tests.fuzz.seeds import READERS
+from tests.support.scripts import write_script
 from tools.project import ROOT
 
 
 @pytest.fixture
 def survives(tmp_path, monkeypatch):
     def run(script):
-        program = tmp_path / "bin/fuzz_npy"
-        program.parent.mkdir()
-        program.write_text(f"#!/bin/sh\nexec >&2\n{script}")
-        program.chmod(0o755)
+        write_script(tmp_path / "bin/fuzz_npy", f"exec >&2\n{script}")
         monkeypatch.setattr(fuzz, "FOLDER", tmp_path)
         return fuzz.survives("npy", seconds=0.05)
 

@@ -8,6 +8,7 @@ import tarfile
 
 import pytest
 
+from tests.support.scripts import write_script
 from tools.project import ROOT
 
 
@@ -56,9 +57,7 @@ ALL_PASSED = dict.fromkeys(PARTS, "passed")
 def folder(tmp_path):
     folder = tmp_path / "my 检查"
     for name, text in PROGRAMS.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_text(f"#!/bin/sh\n{text}\n")
-        (folder / name).chmod(0o755)
+        write_script(folder / name, f"{text}\n")
     (folder / "BUILD").write_text("commit abc\n")
     shutil.copy(ROOT / "tools/gpu_check/gpu-check.sh", folder)
     return folder

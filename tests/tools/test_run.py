@@ -8,6 +8,7 @@ import subprocess
 
 import pytest
 
+from tests.support.scripts import write_script
 from tools.project import ROOT
 
 WHOLE_MODEL = ("config.json", "tokenizer.json", "model.safetensors")
@@ -46,12 +47,6 @@ case $* in
   *) exit "${PYTHON_STATUS:-0}" ;;
 esac
 """
-
-
-def write_script(path, text):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(f"#!/bin/sh\n{text}")
-    path.chmod(0o755)
 
 
 class Checkout:

@@ -3,6 +3,7 @@
 import json
 import re
 
+from tests.support.scripts import write_script
 from tools import savings
 from tools.project import ROOT
 
@@ -43,8 +44,7 @@ def test_every_sample_but_finetune_runs_in_reading_order(monkeypatch):
 def test_a_lesson_that_fails_is_named_and_the_others_still_run(monkeypatch, tmp_path, capsys):
     report = {"sample": "whole", "device": "cpu", "runs": [run("plain", 1, 3)]}
     for name, script in {"broken": "exit 3", "whole": f"echo '{json.dumps(report)}'"}.items():
-        (tmp_path / name).write_text(f"#!/bin/sh\n{script}")
-        (tmp_path / name).chmod(0o755)
+        write_script(tmp_path / name, script)
     monkeypatch.setattr(savings, "lessons", lambda: ["broken", "missing", "whole"])
     monkeypatch.setattr(savings, "program", lambda name: tmp_path / name)
 
