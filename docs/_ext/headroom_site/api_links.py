@@ -17,7 +17,7 @@ from sphinx.util import logging
 from sphinx.util.nodes import make_refnode
 
 from .base import repository
-from .doxygen import declarations
+from .doxygen import headers_declaring
 from .sources import read_source
 
 logger = logging.getLogger(__name__)
@@ -63,11 +63,10 @@ def note_uses(app: Sphinx, tree: nodes.document) -> None:
             used.add(Path(excerpt["path"]).with_suffix(".hpp").as_posix())
             for name in INCLUDE.findall(read_source(repository(app.env), excerpt["path"])):
                 used |= {f"samples/{name}", f"samples/common/{name}"}
-    declared = declarations(Path(app.config.breathe_projects["headroom"]))
+    xml = Path(app.config.breathe_projects["headroom"])
     for reference in tree.findall(addnodes.pending_xref):
         if reference.get("refdomain") == "cpp":
-            name = reference["reftarget"].removesuffix("()") + "::"
-            used |= {one.header for one in declared if name.startswith(f"{one.bare_name}::")}
+            used.update(headers_declaring(xml, reference["reftarget"]))
 
 
 def link_list(label: str, references: list[nodes.reference]) -> nodes.paragraph:

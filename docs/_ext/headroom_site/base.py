@@ -53,6 +53,13 @@ class Directive(SphinxDirective):
         self.set_source_info(node)
         return node
 
+    def captioned(self, drawing: nodes.Node) -> nodes.figure:
+        """The drawing, over the directive's content."""
+        if not self.content:
+            raise PageError("write a caption as the directive's content")
+        caption = self.prose(nodes.caption, "\n".join(self.content))
+        return nodes.figure("", drawing, caption, classes=["diagram"])
+
 
 def repository(env: BuildEnvironment) -> Path:
     """The folder that holds docs/."""

@@ -40,13 +40,10 @@ class Diagram(Directive):
             raise PageError(f"cannot read docs/{path}: {error}") from None
         if len(svg.get("viewBox", "").split()) != 4:
             raise PageError(f'docs/{path} needs a viewBox, such as "0 0 360 300"')
-        if not self.content:
-            raise PageError("write a caption as the directive's content")
         if any((part.tail or "").strip() for part in svg.iter()):
             raise PageError(f"docs/{path} has text after a <tspan>. Put it in one of its own")
         labels = [self.prose(nodes.paragraph, label.text or "") for label in labels_of(svg)]
-        caption = self.prose(nodes.caption, "\n".join(self.content))
-        return nodes.figure("", Drawing("", *labels, svg=markup), caption, classes=["diagram"])
+        return self.captioned(Drawing("", *labels, svg=markup))
 
 
 def labelled(drawing: Drawing) -> ElementTree.Element:

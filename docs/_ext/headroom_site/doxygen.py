@@ -18,10 +18,6 @@ class Declaration:
     kind: str  # Doxygen's word, such as struct. Breathe has a directive for each.
     name: str  # That of an overloaded function ends with its parameters' types.
 
-    @property
-    def bare_name(self) -> str:
-        return self.name.partition("(")[0]
-
 
 @cache
 def declarations(xml: Path) -> list[Declaration]:
@@ -33,6 +29,16 @@ def declarations(xml: Path) -> list[Declaration]:
         for macro in ElementTree.parse(path).iterfind(".//memberdef[@kind='define']")
     ]
     return sorted(names + macros)
+
+
+def headers_declaring(xml: Path, name: str) -> list[str]:
+    """The headers that declare a name, such as headroom::twice(), or the class that holds it."""
+    scope = name.removesuffix("()") + "::"
+    return [
+        one.header
+        for one in declarations(xml)
+        if scope.startswith(one.name.partition("(")[0] + "::")
+    ]
 
 
 def read_namespace(path: Path) -> Iterator[Declaration]:

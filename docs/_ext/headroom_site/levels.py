@@ -3,7 +3,7 @@
 from docutils import nodes
 from sphinx.application import Sphinx
 
-from .base import PageError, raw_html
+from .base import raw_html
 from .report_views import ReportDirective
 from .reports import field
 
@@ -39,12 +39,9 @@ class ReportLevels(ReportDirective):
     has_content = True
 
     def render(self) -> nodes.Node:
-        if not self.content:
-            raise PageError("write a caption as the directive's content")
         levels = [level / 1e6 for level in field(self.report, "levels_in_millionths")]
         svg = drawing(field(self.report, "weight_histogram"), levels)
-        caption = self.prose(nodes.caption, "\n".join(self.content))
-        return nodes.figure("", raw_html(svg), caption, classes=["diagram"])
+        return self.captioned(raw_html(svg))
 
 
 def register(app: Sphinx) -> None:

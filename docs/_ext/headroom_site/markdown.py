@@ -19,7 +19,7 @@ from tools.site.markdown import markdown_file
 from . import ladder, pictures
 from .base import PageError, logger
 from .diagrams import Drawing, labelled, parse_svg
-from .doxygen import declarations
+from .doxygen import headers_declaring
 from .markdown_writer import Writer, escape
 from .reports import load_report, runs_of
 from .timeline import WORDS
@@ -162,10 +162,9 @@ def link_to_header(
 ) -> nodes.reference | None:
     """The API reference has no Markdown, so a name links to the header that declares it."""
     if app.builder.name == MarkdownBuilder.name and node.get("refdomain") == "cpp":
-        name = node["reftarget"].removesuffix("()") + "::"
-        for one in declarations(Path(app.config.breathe_projects["headroom"])):
-            if name.startswith(f"{one.bare_name}::"):
-                return nodes.reference("", "", text, refuri=f"source/{one.header}.html#line-1")
+        xml = Path(app.config.breathe_projects["headroom"])
+        if headers := headers_declaring(xml, node["reftarget"]):
+            return nodes.reference("", "", text, refuri=f"source/{headers[0]}.html#line-1")
         logger.error("no header declares %s", node["reftarget"], location=node)
     return None
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from docutils import nodes
 from sphinx.application import Sphinx
 
-from .base import PageError, raw_html
+from .base import raw_html
 from .report_views import ReportDirective
 from .reports import Json, field
 
@@ -46,12 +46,9 @@ class ReportSegments(ReportDirective):
     has_content = True
 
     def render(self) -> nodes.Node:
-        if not self.content:
-            raise PageError("write a caption as the directive's content")
         svg = drawing(self.chosen_runs()[0], field(self.report, "capacity_bytes"))
         picture = raw_html(f'<div class="drawing" style="--width: 360px">{svg}</div>')
-        caption = self.prose(nodes.caption, "\n".join(self.content))
-        return nodes.figure("", picture, caption, classes=["diagram"])
+        return self.captioned(picture)
 
 
 def register(app: Sphinx) -> None:
