@@ -7,7 +7,7 @@
 #include "headroom/core/convert.hpp"
 #include "headroom/core/launch.hpp"
 #include "headroom/generate/detail/cache_kernels.hpp"
-#include "headroom/generate/detail/head_views.hpp"
+#include "headroom/matmul/matmul.hpp"
 
 namespace headroom {
 namespace {
@@ -18,6 +18,22 @@ Matrix view(const Tensor& tensor, std::int64_t rows, std::int64_t first_column,
   Matrix matrices = matrices_in(tensor, rows, columns, count, step);
   matrices.data = matrices.at(first_column);
   return matrices;
+}
+
+// A product for each query head, where `b` has one matrix for each group of heads. No key or value
+// is copied: one call takes the first head of every group, the next call the second, and so on.
+void matmul_by_head(Device& device, const Matrix& a, const Matrix& b, const Matrix& c,
+                    Output output = Output::overwrite, float scale = 1) {
+  const std::int64_t members = a.count / b.count;
+  for (std::int64_t member = 0; member < members; ++member) {
+    const auto own = [&](Matrix all) {
+      all.data = all.at(member * all.step);
+      all.step *= members;
+      all.count = b.count;
+      return all;
+    };
+    matmul(device, own(a), b, own(c), output, scale);
+  }
 }
 
 class CachedAttention final : public Layer {
@@ -83,7 +99,9 @@ class CachedAttention final : public Layer {
     const std::int64_t shared = options_.key_value_heads;
     const std::int64_t width = sizes_.head_width;
 
-    const auto [queries, new_keys, new_values] = projections_of(input, options_);
+    const Matrix queries = view(input, tokens, 0, width, heads, width);
+    const Matrix new_keys = view(input, tokens, heads * width, width, shared, width);
+    const Matrix new_values = view(input, tokens, (heads + shared) * width, width, shared, width);
     const Matrix old_keys = view(cache_, held, 0, width, shared, width);
     const Matrix old_values = view(cache_, held, shared * width, width, shared, width);
     const std::int64_t step = tokens * scores.columns();
@@ -91,7 +109,7 @@ class CachedAttention final : public Layer {
     const auto of_new = [&](const Tensor& all) {
       return view(all, tokens, held, tokens, heads, step);
     };
-    const Matrix out = heads_of(output, heads);
+    const Matrix out = view(output, tokens, 0, width, heads, width);
     const float scale = options_.scale;
 
     // [attend]
