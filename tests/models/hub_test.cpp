@@ -5,7 +5,6 @@
 
 #include "headroom/core/io/transfer.hpp"
 #include "headroom/models/config_keys.hpp"
-#include "headroom/models/gpt2/config_json.hpp"
 #include "headroom/models/gpt2/model.hpp"
 #include "headroom/models/hub/output_folder.hpp"
 #include "headroom/models/hub/weights.hpp"

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "headroom/core/parameter_store.hpp"
+#include "headroom/models/families.hpp"
 
 namespace headroom::gpt2 {
 
@@ -27,6 +27,12 @@ struct Config {
   /// Whether every field is the same.
   bool operator==(const Config&) const = default;
 };
+
+/// Reads the keys of a `config.json`. Throws InputError.
+Config read_config(const ConfigKeys& keys);
+
+/// The `config.json` of a model with random weights.
+std::string new_config_json(const Config& config);
 
 /// The config of `tiny`, `small` (124M), `medium`, `large` or `xl`. Throws InputError.
 Config config_of_shape(std::string_view shape);

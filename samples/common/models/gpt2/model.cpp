@@ -5,8 +5,6 @@
 #include <cmath>
 #include <utility>
 
-#include "headroom/models/gpt2/config_json.hpp"
-
 namespace headroom::gpt2 {
 namespace {
 
