@@ -1,5 +1,4 @@
-// The planner, the gate and the limits. tests/batch_fitting/test_batch_fitting.py drives the
-// programs.
+// The planner, the gate and the limits. The Python tests drive the programs.
 
 #include <gmock/gmock.h>
 

@@ -61,6 +61,12 @@ def test_the_planner_finds_a_plan_where_halving_gives_up():
     assert planned["peak_device_bytes"] == int(budget)
 
 
+def test_a_refusal_names_no_flag_that_the_lesson_lacks():
+    refused = run("batch_fitting", "--seq", "32", "--budget", "1MiB", "--dry-run")
+    assert refused.returncode == 3
+    assert "--offload-dir" not in refused.stderr
+
+
 def test_a_dry_run_and_a_measured_one_pass_each_other(gate, dry):
     measured = report("finetune", *FINETUNE)
     for pair in ((dry, measured), (measured, dry)):
@@ -148,6 +154,7 @@ def test_a_bad_report_exits_2_and_is_named(gate, dry, change, named):
         ("--current .", "folder"),
         ("--json old.json", "overwrite"),
         ("--budget 1GiB", "--budget"),
+        ("--card 8GiB", "--card"),
         ("--timeline step.html", "--timeline"),
     ],
 )

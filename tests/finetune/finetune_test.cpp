@@ -1,4 +1,4 @@
-// The techniques together, as `finetune` joins them. tests/cli drives the program itself.
+// The techniques together, as `finetune` joins them. The Python tests drive the program.
 
 #include <fmt/core.h>
 #include <gmock/gmock.h>

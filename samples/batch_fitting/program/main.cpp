@@ -179,7 +179,7 @@ void run_sample(int argc, char** argv) {
     return;
   }
   // Whoever gives one of these expects a check or a file that the gate would not make.
-  for (const char* flag : {"--budget", "--timeline"}) {
+  for (const char* flag : {"--budget", "--card", "--timeline"}) {
     if (!line.given(flag)) continue;
     throw InputError(
         fmt::format("The gate takes no {}. Give it to the sample that writes the report.", flag));

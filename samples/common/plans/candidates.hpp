@@ -12,14 +12,12 @@ namespace headroom::cli {
 
 /// What the planner may choose.
 struct OpenPlan {
-  Settings given;                  ///< The parts that are fixed, by their flags.
-  std::int64_t ranks = 1;          ///< The number of ranks.
-  std::string offload_dir;         ///< A scratch file may be chosen only if this is given.
-  bool suggests_lora = false;      ///< Whether a refusal may name `--lora`.
-  bool suggests_bfloat16 = false;  ///< Whether it may name `--precision`.
-  bool suggests_8bit = false;      ///< Whether it may name `--optimizer`.
-  std::int64_t saved_bytes = 0;    ///< What the saves will take of the disk of `offload_dir`.
-  bool suggests_nf4 = false;       ///< Whether a refusal may name `--quantize`.
+  Settings given;                ///< The parts that are fixed, by their flags.
+  std::int64_t ranks = 1;        ///< The number of ranks.
+  std::string offload_dir;       ///< A scratch file may be chosen only if this is given.
+  std::int64_t saved_bytes = 0;  ///< What the saves will take of the disk of `offload_dir`.
+  bool suggests_flags = false;   ///< Whether a refusal may name the other flags of `finetune`.
+  bool is_resumed = false;       ///< If so, it names no other adapter or quantization.
 
   /// The given parts, and the others from `plan`. No pass is larger than `batch`.
   Plan over(Plan plan, std::int64_t batch) const;

@@ -13,35 +13,38 @@
 namespace headroom::cli {
 namespace {
 
-// A budget never changes the recipe. So this only names the recipes that would fit.
-std::string other_recipes(const Job& job, const OpenPlan& open, const VariantMaker& variant_for) {
-  const std::string lora = fmt::format("--lora {}", usual_rank);
+// The jobs that other flags would give, each with those flags.
+std::vector<std::pair<std::string, Job>> other_recipes(const Job& job, bool is_resumed) {
   std::vector<std::pair<std::string, Job>> recipes;
-  if (open.suggests_lora) recipes.emplace_back(lora, job.with_adapter({usual_rank}));
-  if (open.suggests_bfloat16)
-    recipes.emplace_back("--precision bfloat16", job.with_precision(DType::bfloat16));
-  if (recipes.size() == 2) {
-    recipes.emplace_back(lora + " --precision bfloat16",
-                         recipes.front().second.with_precision(DType::bfloat16));
-  }
-  if (open.suggests_nf4) {
-    AdapterFlags adapter = open.suggests_lora ? AdapterFlags{usual_rank} : job.flags().adapter;
+  const auto add_in_bfloat16 = [&](const std::string& flags, const Job& other) {
+    if (job.recipe().precision != DType::float32) return;
+    recipes.emplace_back(flags + "--precision bfloat16", other.with_precision(DType::bfloat16));
+  };
+  const std::string lora = fmt::format("--lora {}", usual_rank);
+  const bool adds_lora = !is_resumed && job.adapted() == nullptr;
+
+  if (adds_lora) recipes.emplace_back(lora, job.with_adapter({usual_rank}));
+  add_in_bfloat16("", job);
+  if (adds_lora) add_in_bfloat16(lora + " ", recipes.front().second);
+  if (adds_lora || (!is_resumed && job.adapted()->nf4() == nullptr)) {
+    AdapterFlags adapter = adds_lora ? AdapterFlags{usual_rank} : job.flags().adapter;
     adapter.quantize = "nf4";
-    const std::string flags = (open.suggests_lora ? lora + " " : "") + "--quantize nf4";
-    const Job quantized = job.with_adapter(adapter);
-    recipes.emplace_back(flags, quantized);
-    if (open.suggests_bfloat16) {
-      recipes.emplace_back(flags + " --precision bfloat16",
-                           quantized.with_precision(DType::bfloat16));
-    }
+    const std::string flags = (adds_lora ? lora + " " : "") + "--quantize nf4";
+    recipes.emplace_back(flags, job.with_adapter(adapter));
+    add_in_bfloat16(flags + " ", recipes.back().second);
   }
-  if (open.suggests_8bit) recipes.emplace_back("--optimizer adamw8bit", job.with_8bit_moments());
-  if (open.suggests_8bit && open.suggests_bfloat16) {
-    recipes.emplace_back("--optimizer adamw8bit --precision bfloat16",
-                         job.with_8bit_moments().with_precision(DType::bfloat16));
+  if (!job.flags().has_8bit_moments()) {
+    recipes.emplace_back("--optimizer adamw8bit", job.with_8bit_moments());
+    add_in_bfloat16("--optimizer adamw8bit ", recipes.back().second);
   }
+  return recipes;
+}
+
+// A budget never changes the recipe. So this only names the recipes that would fit.
+std::string recipes_that_fit(const Job& job, const OpenPlan& open,
+                             const VariantMaker& variant_for) {
   std::string lines;
-  for (const auto& [flags, other] : recipes) {
+  for (const auto& [flags, other] : other_recipes(job, open.is_resumed)) {
     const Search search(other, open, variant_for, 0,
                         job.budget_bytes().value_or(beyond_the_machine));
     if (!search.has_answers()) continue;
@@ -57,7 +60,7 @@ std::string other_recipes(const Job& job, const OpenPlan& open, const VariantMak
 std::string advice(const Job& job, const OpenPlan& open, const VariantMaker& variant_for,
                    const Run& smallest) {
   const bool could_use_disk =
-      open.offload_dir.empty() &&
+      open.suggests_flags && open.offload_dir.empty() &&
       !(open.given.contains("--offload") && open.given.contains("--offload-activations"));
   const std::int64_t bytes = smallest.predicted.peak.bytes;
   return fmt::format(
@@ -66,7 +69,7 @@ std::string advice(const Job& job, const OpenPlan& open, const VariantMaker& var
       could_use_disk
           ? "With --offload-dir DIR, a plan may also keep the state and the checkpoints on disk.\n"
           : "",
-      job.fits(smallest) ? "" : other_recipes(job, open, variant_for),
+      open.suggests_flags && !job.fits(smallest) ? recipes_that_fit(job, open, variant_for) : "",
       job.fits_machine(smallest) ? "To have a plan chosen that fits, give at least"
                                  : "Use a smaller model or --seq, or free enough memory for",
       bytes);

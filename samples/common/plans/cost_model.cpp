@@ -76,7 +76,6 @@ Setup costs_of(const Plan& plan, const Job& job, bool has_folder, bool on_cpu) {
       state != Place::none && plan.ranks == 1 && 4 * work.table_weights > offload_slab_bytes;
   const double table_products = is_walked ? 4 : 3;
 
-  // [cost]
   // A backward does twice the arithmetic of a forward. But a frozen weight has no gradient, so its
   // backward does only as much. Lean and plain kernels count alike.
   const double forwards = blocks + static_cast<double>(sweeps.recomputed);
@@ -98,7 +97,6 @@ Setup costs_of(const Plan& plan, const Job& job, bool has_folder, bool on_cpu) {
           .pass_cost = frozen_bytes * cost_a_byte(plan.offload) +
                        trained_bytes / ranks * cost_a_byte(state) +
                        trained_bytes * (1 - 1 / ranks) / speeds.rank_bytes};
-  // [/cost]
 }
 
 }  // namespace headroom::cli

@@ -103,15 +103,12 @@ void finetune(int argc, char** argv, Communicator& world) {
   job.prepare(report, built_in_stream);
   if (snapshots) job.reclaim_host_bytes(snapshots->held_bytes());
   keeper.check_job();
-  const OpenPlan open = {flags->plan,
-                         ranks,
-                         flags->offload_dir,
-                         /*suggests_lora=*/job.adapted() == nullptr && !start.info(),
-                         /*suggests_bfloat16=*/job.recipe().precision == DType::float32,
-                         /*suggests_8bit=*/!job.flags().has_8bit_moments(),
-                         keeper.room_needed_beside(flags->offload_dir),
-                         /*suggests_nf4=*/!start.info() &&
-                             (job.adapted() == nullptr || job.adapted()->nf4() == nullptr)};
+  const OpenPlan open = {.given = flags->plan,
+                         .ranks = ranks,
+                         .offload_dir = flags->offload_dir,
+                         .saved_bytes = keeper.room_needed_beside(flags->offload_dir),
+                         .suggests_flags = true,
+                         .is_resumed = start.info().has_value()};
   train(job, open, keeper, report);
   report.finish();
 }
