@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <fstream>
+#include <nlohmann/json.hpp>
 #include <utility>
 
 #include "headroom/cli/flags.hpp"
@@ -21,17 +22,9 @@ constexpr std::string_view place_of_run = "{{run}}";
 // This process's arguments, as a JSON list.
 std::string arguments_as_json() {
   std::ifstream arguments("/proc/self/cmdline");
-  std::string json = "[";
-  for (std::string argument; std::getline(arguments, argument, '\0');) {
-    json += json.size() == 1 ? "\"" : ",\"";
-    for (const unsigned char letter : argument) {
-      const bool is_special = letter < ' ' || letter == '"' || letter == '\\';
-      json +=
-          is_special ? fmt::format("\\u{:04x}", letter) : std::string(1, static_cast<char>(letter));
-    }
-    json += '"';
-  }
-  return json + "]";
+  nlohmann::json list = nlohmann::json::array();
+  for (std::string argument; std::getline(arguments, argument, '\0');) list.push_back(argument);
+  return list.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
 }
 
 // In JSON a `<` stands only inside a string. Written as an escape, it cannot end the <script>.

@@ -243,5 +243,5 @@ const headroom = (() => {
       html("p", { class: "hint" }, words.time, html("br"), words.pointing));
   }
 
-  return { drawTimelines, fill, formatSize, html };
+  return { drawTimelines, fill, formatSize, html, svg };
 })();
