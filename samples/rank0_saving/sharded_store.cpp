@@ -55,6 +55,7 @@ class ShardedStore final : public ParameterStore {
   }
 
   bool pieces_stay_in_place() const override { return slices_->pieces_stay_in_place(); }
+  void begin_update(std::int64_t update) override { slices_->begin_update(update); }
 
   // A step that failed clears its gradients, and must not wait for the other ranks to do so.
   void zero_gradients() override {

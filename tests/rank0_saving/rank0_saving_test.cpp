@@ -155,6 +155,26 @@ TEST(Rank0Saving, NormIsGlobal) {
   });
 }
 
+// Slices in 8 bits would otherwise round with the same random numbers in every update.
+TEST(Rank0Saving, StoreOfTheSlicesIsToldEachUpdate) {
+  struct Listener final : ParameterStore {
+    Listener(Device& on, std::int64_t& last) : ParameterStore(on, {}), told(last) {}
+    Borrowed borrow(const std::string& /*name*/, Access /*access*/) override { return {}; }
+    void begin_update(std::int64_t update) override { told = update; }
+    void visit_pieces(Arrays /*reads*/, Arrays /*writes*/, const Visitor& /*visitor*/) override {}
+
+    std::int64_t& told;
+  };
+  std::int64_t told = 0;
+  const auto device = make_dry_device();
+  const auto store = make_sharded_store(*device, {{"w", {2}}}, single_rank(),
+                                        [&](Device& on, const std::vector<Parameter>& /*slices*/) {
+                                          return std::make_unique<Listener>(on, told);
+                                        });
+  apply_adamw(*store, {}, 7, 0);
+  EXPECT_EQ(told, 7);
+}
+
 // One update of a parameter, in which the ranks' gradients add up to the same for any number.
 std::vector<float> weights_after_update(Communicator& ranks, std::int64_t count) {
   const auto device = make_test_device();
