@@ -52,6 +52,15 @@ TEST(InputFile, ReadsAtAnOffsetAndNotPastTheEnd) {
   EXPECT_THAT(refusal_of([&] { file.read(3, 4); }), HasSubstr("cut off"));
 }
 
+TEST(InputFile, ReadsAStretchOfAnyLengthIntoADigest) {
+  const TemporaryFolder folder;
+  std::string content;
+  for (int number = 0; std::ssize(content) < mebibyte; ++number) content += std::to_string(number);
+  Digest digest;
+  InputFile(folder.write("file", content)).read(3, 600'000, digest);
+  EXPECT_EQ(digest.hex(), digest_of(content.substr(3, 600'000)));
+}
+
 TEST(InputFile, SaysWhatAPathIsInsteadOfAFile) {
   const TemporaryFolder folder;
   fs::create_directory(folder / "folder");

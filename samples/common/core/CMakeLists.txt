@@ -13,6 +13,7 @@ headroom_library(core
   io/digest.cpp
   io/file.cpp
   io/json.cpp
+  io/locked_folder.cpp
   io/safetensors_reader.cpp
   io/safetensors_writer.cpp
   io/save.cpp

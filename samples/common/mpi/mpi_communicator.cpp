@@ -177,8 +177,7 @@ void require_own_launcher() {
   if (std::getenv("OMPI_COMM_WORLD_SIZE") != nullptr || std::getenv("PMIX_RANK") != nullptr) return;
   throw InputError(
       "The launcher sets PMI_* variables, as MPICH's mpiexec does, and this build uses Open MPI, "
-      "so "
-      "each process would train alone. Use --ranks, Open MPI's mpirun, or srun --mpi=pmix.");
+      "so each process would train alone. Use --ranks, Open MPI's mpirun, or srun --mpi=pmix.");
 #else
   if (std::getenv("OMPI_COMM_WORLD_SIZE") == nullptr) return;
   throw InputError(

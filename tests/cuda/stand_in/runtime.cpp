@@ -127,8 +127,8 @@ cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
 cudaError_t cudaEventQuery(cudaEvent_t event) {
   return call(__func__, [&] {
     if (open(event).happened()) return cudaSuccess;
-    event->queue->run_until(event->queue->done() +
-                            1);  // So that a loop that polls comes to an end.
+    // So that a loop that polls comes to an end.
+    event->queue->run_until(event->queue->done() + 1);
     return cudaErrorNotReady;
   });
 }

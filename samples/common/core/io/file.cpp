@@ -104,6 +104,16 @@ std::string InputFile::read(std::int64_t offset, std::int64_t count) const {
   return text;
 }
 
+void InputFile::read(std::int64_t offset, std::int64_t count, Digest& digest) const {
+  constexpr std::int64_t chunk_bytes = 256 * kibibyte;
+  std::vector<std::byte> chunk;
+  for (std::int64_t done = 0; done < count; done += chunk_bytes) {
+    chunk.resize(std::min(chunk_bytes, count - done));
+    read(offset + done, chunk);
+    digest.add(chunk);
+  }
+}
+
 std::string read_file(const fs::path& path, std::int64_t limit_bytes) {
   const InputFile file(path);
   if (file.size() > limit_bytes) {

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "headroom/core/io/descriptor.hpp"
+#include "headroom/core/io/digest.hpp"
 
 namespace headroom {
 
@@ -27,6 +28,8 @@ class InputFile {
   void read(std::int64_t offset, std::span<std::byte> bytes) const;
   /// The same, into a new string. It checks the file's size before it allocates.
   std::string read(std::int64_t offset, std::int64_t count) const;
+  /// The same, into a digest. It holds 256 KiB at a time.
+  void read(std::int64_t offset, std::int64_t count, Digest& digest) const;
 
  private:
   std::filesystem::path path_;

@@ -48,6 +48,8 @@ class SafetensorsReader {
   /// Throws `std::out_of_range` if the file has no such stretch, or what InputFile throws.
   void read_bytes(const std::string& name, std::int64_t first_byte,
                   std::span<std::byte> bytes) const;
+  /// The same for all of its bytes, into a digest.
+  void read_bytes(const std::string& name, Digest& digest) const;
   /// Fills `values` with a tensor's elements, from `first_element` on.
   /// It also throws InputError, unless the tensor is F32, F16 or BF16.
   void read_floats(const std::string& name, std::int64_t first_element,

@@ -123,6 +123,19 @@ void check_layout(const InputFile& file, const StoredTensors& tensors, std::int6
     refuse(file, fmt::format("it has {} trailing bytes", format_count(extra_bytes)));
 }
 
+// Reads elements that are stored in a narrower type than that of `values`.
+template <class Narrow, class Wide>
+void read_widened(const SafetensorsReader& file, const std::string& name,
+                  std::int64_t first_element, std::span<Wide> values) {
+  constexpr std::int64_t narrow_bytes = sizeof(Narrow);
+  std::array<Narrow, 32 * kibibyte / narrow_bytes> buffer;
+  for (std::int64_t done = 0; done < std::ssize(values); done += std::ssize(buffer)) {
+    const std::span<Narrow> narrow(buffer.data(), std::min(buffer.size(), values.size() - done));
+    file.read_bytes(name, (first_element + done) * narrow_bytes, std::as_writable_bytes(narrow));
+    std::copy(narrow.begin(), narrow.end(), &values[done]);
+  }
+}
+
 }  // namespace
 
 void refuse_lfs_pointer(const InputFile& file) {
@@ -158,26 +171,23 @@ void SafetensorsReader::read_bytes(const std::string& name, std::int64_t first_b
   file_.read(data_start_ + tensor.offset + first_byte, bytes);
 }
 
+void SafetensorsReader::read_bytes(const std::string& name, Digest& digest) const {
+  const StoredTensor& tensor = tensors_.at(name);
+  file_.read(data_start_ + tensor.offset, tensor.bytes, digest);
+}
+
 void SafetensorsReader::read_floats(const std::string& name, std::int64_t first_element,
                                     std::span<float> values) const {
-  const StoredTensor& tensor = tensors_.at(name);
-  if (!tensor.is_float()) {
-    throw InputError(fmt::format("Tensor {} in {} is {}. Save it as F32, F16 or BF16.",
-                                 shown_name(name), path().string(), shown_name(tensor.dtype)));
-  }
-  if (tensor.dtype == "F32") {
+  const std::string& dtype = tensors_.at(name).dtype;
+  if (dtype == "F32") {
     read_bytes(name, first_element * 4, std::as_writable_bytes(values));
-    return;
-  }
-  const bool is_bfloat16 = tensor.dtype == "BF16";
-  std::array<std::uint16_t, 16384> buffer;
-  for (std::int64_t done = 0; done < std::ssize(values); done += std::ssize(buffer)) {
-    const std::span halves(buffer.data(), std::min(buffer.size(), values.size() - done));
-    read_bytes(name, (first_element + done) * 2, std::as_writable_bytes(halves));
-    std::ranges::transform(halves, &values[done], [&](std::uint16_t bits) {
-      return is_bfloat16 ? float{std::bit_cast<BFloat16>(bits)}
-                         : float{std::bit_cast<Float16>(bits)};
-    });
+  } else if (dtype == "F16") {
+    read_widened<Float16>(*this, name, first_element, values);
+  } else if (dtype == "BF16") {
+    read_widened<BFloat16>(*this, name, first_element, values);
+  } else {
+    throw InputError(fmt::format("Tensor {} in {} is {}. Save it as F32, F16 or BF16.",
+                                 shown_name(name), path().string(), shown_name(dtype)));
   }
 }
 
@@ -186,17 +196,11 @@ void SafetensorsReader::read_integers(const std::string& name, std::int64_t firs
   const std::string& dtype = tensors_.at(name).dtype;
   if (dtype == "I64") {
     read_bytes(name, first_element * 8, std::as_writable_bytes(values));
-    return;
-  }
-  if (dtype != "I32") {
+  } else if (dtype == "I32") {
+    read_widened<std::int32_t>(*this, name, first_element, values);
+  } else {
     throw InputError(fmt::format("Tensor {} in {} is {}. Save it as I32 or I64.", shown_name(name),
                                  path().string(), shown_name(dtype)));
-  }
-  std::array<std::int32_t, 8192> buffer;
-  for (std::int64_t done = 0; done < std::ssize(values); done += std::ssize(buffer)) {
-    const std::span narrow(buffer.data(), std::min(buffer.size(), values.size() - done));
-    read_bytes(name, (first_element + done) * 4, std::as_writable_bytes(narrow));
-    std::ranges::copy(narrow, &values[done]);
   }
 }
 

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "headroom/core/io/file.hpp"
+#include "headroom/core/io/locked_folder.hpp"
 #include "headroom/core/io/save.hpp"
 
 namespace headroom {
@@ -27,13 +28,9 @@ class SaveFolder {
   /// a save needs holds something that Headroom did not write and that differs from `side_files`.
   /// A model and an adapter never share a folder, since transformers would load the two together.
   SaveFolder(std::filesystem::path path, SideFiles side_files, SaveNames names = model_names);
-  SaveFolder(const SaveFolder&) = delete;
-  SaveFolder& operator=(const SaveFolder&) = delete;
-  /// Removes the folder if it created it and it is still empty.
-  ~SaveFolder();
 
   /// The folder.
-  const std::filesystem::path& path() const { return path_; }
+  const std::filesystem::path& path() const { return folder_.path(); }
 
   /// Whether it holds a save, with every side file that a new one would have.
   bool is_complete() const;
@@ -50,15 +47,12 @@ class SaveFolder {
   void save(const StateSource& source, const SaveInfo& info);
 
  private:
-  void claim();
   void check_names();
   SideFileChanges side_file_changes() const;
 
-  std::filesystem::path path_;
+  LockedFolder folder_;
   SideFiles side_files_;
   SaveNames names_;
-  Descriptor lock_;
-  bool created_ = false;
   SideFileRecord written_;     // By this run and by earlier ones.
   std::string weights_stamp_;  // Of the weights file, when it was last known to be Headroom's.
 };

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "headroom/core/io/locked_folder.hpp"
 #include "headroom/models/hub/file_watch.hpp"
 #include "headroom/models/hub/output_folder.hpp"
 
@@ -32,29 +33,22 @@ class MergedFolder {
  public:
   /// Creates and locks the folder. Throws InputError if a merge could not be written there.
   explicit MergedFolder(Merge merge);
-  MergedFolder(const MergedFolder&) = delete;
-  MergedFolder& operator=(const MergedFolder&) = delete;
-  /// Removes the folder if it created it and it is still empty.
-  ~MergedFolder();
 
   /// Holds the weights' room on the disk while the result lives. Throws InputError if there is
   /// none.
   std::shared_ptr<void> reserve_room() const;
-  /// Writes the model. `for_each_piece` passes the adapter's weights in order of name and offset.
-  /// It holds one A, one B and a few rows of one matrix. Throws Error, and the folder is then as
-  /// it was.
+  /// Writes the model, as `write_merged_weights` does. Throws Error, and the folder is then as it
+  /// was.
   void write(const std::function<void(const HostVisitor&)>& for_each_piece);
 
  private:
-  void claim();
   std::vector<std::string> replaced_files() const;
 
   Merge merge_;
   FileWatch source_files_;
   std::map<std::string, DType> dtypes_;
   SideFiles side_files_;
-  Descriptor lock_;
-  bool created_ = false;
+  LockedFolder folder_;
 };
 
 /// The bytes of a model's weights in these dtypes.

@@ -14,15 +14,6 @@
 namespace headroom {
 namespace {
 
-void add_bytes(const FileTensor& tensor, Digest& digest) {
-  std::vector<std::byte> bytes;
-  for (std::int64_t first = 0; first < tensor.stored().bytes; first += mebibyte) {
-    bytes.resize(std::min(mebibyte, tensor.stored().bytes - first));
-    tensor.file->read_bytes(tensor.name, first, bytes);
-    digest.add(bytes);
-  }
-}
-
 DType dtype_named(const nlohmann::json& name) {
   if (name == "BF16" || name == "bfloat16") return DType::bfloat16;
   return name == "F16" || name == "float16" ? DType::float16 : DType::float32;
@@ -111,7 +102,9 @@ std::string weights_digest(const ModelSource& source) {
   std::vector<float> values;
   for (const auto& [name, weight] : open_weights(source)) {
     if (weight.nf4) {
-      for (const FileTensor& tensor : weight.nf4->tensors()) add_bytes(tensor, digest);
+      for (const FileTensor& tensor : weight.nf4->tensors()) {
+        tensor.file->read_bytes(tensor.name, digest);
+      }
       continue;
     }
     const std::int64_t size = element_count(weight.stored().shape);
