@@ -1,7 +1,6 @@
 #include "headroom/offloading/offloading_store.hpp"
 
 #include <algorithm>
-#include <array>
 #include <map>
 #include <optional>
 #include <stdexcept>
@@ -9,68 +8,27 @@
 #include <utility>
 
 #include "headroom/offloading/detail/forecast.hpp"
-#include "headroom/offloading/detail/home.hpp"
+#include "headroom/offloading/detail/offloaded_state.hpp"
 
 namespace headroom {
 namespace offloading {
 namespace {
 
-constexpr const char* unfinished_walk = "a walk must take every slab, from first to last";
-
-using Copies = std::vector<std::unique_ptr<Copy>>;
-
-// Stands in for the read of a gradient that is known to be zero.
-class Zeroing final : public Copy {
- public:
-  Zeroing(Stream& compute, const Tensor& tensor) : Copy(tensor), compute_(compute) {}
-  void finish() override { compute_.zero(tensor()); }
-
- private:
-  Stream& compute_;
-};
-
-bool includes(Arrays chosen, Array array) {
-  if (array == weights) return chosen.weights;
-  return array == gradients ? chosen.gradients : chosen.moments;
-}
-
 bool includes(Access access, Array array) {
   return access != (array == weights ? Access::gradient : Access::weight);
 }
 
-// What a loan covers: all the elements of the parameter with that number, or those of a slab.
-struct Extent {
-  std::size_t parameter;
-  std::int64_t offset;
-  std::int64_t length;
-
-  auto operator<=>(const Extent&) const = default;
-  bool overlaps(const Extent& other) const {
-    return parameter == other.parameter && offset < other.offset + other.length &&
-           other.offset < offset + length;
-  }
-};
-
+// Decides which parameters and gradients are on the device, and when they travel.
 class OffloadingStore final : public ParameterStore {
  public:
   OffloadingStore(Device& on, std::vector<Parameter> list, OffloadOptions options, MomentRoom room)
-      : ParameterStore(on, std::move(list)), options_(std::move(options)), room_(room) {
-    Lengths all;
-    for (const Parameter& parameter : parameters()) {
-      const std::int64_t size = element_count(parameter.shape);
-      for (std::int64_t offset = 0; offset < size; offset += piece_elements) {
-        cuts_.push_back({places_.size(), offset, std::min(piece_elements, size - offset)});
-      }
-      places_.push_back({all, size});
-      all = {all.elements + size, all.moment_room + room(size)};
-    }
-    home_ = options_.to == Offload::host ? make_host_home(on, all)
-                                         : make_disk_home(on, all, options_.folder);
-  }
+      : ParameterStore(on, std::move(list)),
+        options_(std::move(options)),
+        state_(on, parameters(), options_, room) {}
 
   Borrowed borrow(const std::string& name, Access access) override {
     const std::size_t parameter = number_of(name);
-    Borrowed lent = lend({parameter, 0, places_[parameter].size}, access);
+    Borrowed lent = lend(state_.whole(parameter), access);
     if (includes(access, weights)) {
       forecast_.remove({parameter, Access::weight});
       forecast_.remove({parameter, access});
@@ -83,7 +41,6 @@ class OffloadingStore final : public ParameterStore {
     return slabs_of(number_of(name));
   }
 
-  // [borrow_rows]
   Borrowed borrow_rows(const std::string& name, Rows rows, Access access) override {
     const std::size_t parameter = number_of(name);
     if (!slabs_of(parameter)) return ParameterStore::borrow_rows(name, rows, access);
@@ -95,7 +52,6 @@ class OffloadingStore final : public ParameterStore {
     prefetch({extent_from(parameter, rows.first + rows.count), access});
     return lent;
   }
-  // [/borrow_rows]
 
   Tensor gather_rows(const std::string& name, const Tensor& ids) override {
     const std::size_t parameter = number_of(name);
@@ -106,7 +62,7 @@ class OffloadingStore final : public ParameterStore {
     }
     send_returned_gradients_home(Access::weight);
     Tensor rows = device().empty(Kind::cache, name + ".rows", {ids.size(), shape.back()});
-    home_->read_rows({weights, places_[parameter].before.elements}, ids.span<std::int32_t>(), rows);
+    state_.read_rows(parameter, ids.span<std::int32_t>(), rows);
     forecast_.remove({parameter, Access::weight});
     prefetch();
     return rows;
@@ -124,48 +80,17 @@ class OffloadingStore final : public ParameterStore {
   void zero_gradients() override {
     lent_.clear();
     forget_copies();
-    for (Place& place : places_) place.gradients_written = 0;
+    state_.zero_gradients();
   }
 
  private:
-  // One array's share of a loan.
-  using Part = std::pair<Extent, Array>;
   // A borrow that is still to come.
   using Coming = std::pair<Extent, Access>;
-
-  // Where a parameter is in each of the home's arrays.
-  struct Place {
-    Lengths before;
-    std::int64_t size;
-    std::int64_t gradients_written = 0;  // The rest are zero, though the home may hold older ones.
-  };
-
-  // The extent of a piece.
-  using Cut = Extent;
 
   struct LentGradient {
     Tensor gradient;
     std::shared_ptr<void> loan = std::make_shared<bool>();  // Each borrower holds a copy.
   };
-
-  // Room on the device for one piece of each array, and the copies that are using it.
-  struct Slot {
-    Lengths longest;
-    MomentRoom moment_room;
-    Tensor room;
-    Copies copies;
-
-    Tensor of(Array array, const Cut& cut) const {
-      return room.slice(longest.start_of(array),
-                        {array < first_moment ? cut.length : moment_room(cut.length)});
-    }
-  };
-
-  // Packed moments are shorter than their piece.
-  Part part_of(const Cut& cut, Array array) const {
-    if (array < first_moment) return {cut, array};
-    return {{cut.parameter, room_(cut.offset), room_(cut.length)}, array};
-  }
 
   std::size_t number_of(const std::string& name) const {
     const auto found = std::ranges::lower_bound(parameters(), name, {}, &Parameter::name);
@@ -183,7 +108,7 @@ class OffloadingStore final : public ParameterStore {
   // The slab that starts at a row. A parameter that is lent whole is one slab.
   Extent extent_from(std::size_t parameter, std::int64_t row) const {
     const std::optional<SlabLayout> slabs = slabs_of(parameter);
-    if (!slabs) return {parameter, 0, places_[parameter].size};
+    if (!slabs) return state_.whole(parameter);
     return {parameter, row * slabs->columns, slabs->slab_at(row).count * slabs->columns};
   }
 
@@ -218,33 +143,13 @@ class OffloadingStore final : public ParameterStore {
     return gradient;
   }
 
-  std::unique_ptr<Copy> start_read(const Part& part, const Tensor& to) {
-    const auto& [extent, array] = part;
-    const Place& place = places_[extent.parameter];
-    if (array == gradients && extent.offset + extent.length > place.gradients_written) {
-      if (extent.offset < place.gradients_written) throw std::logic_error(unfinished_walk);
-      return std::make_unique<Zeroing>(device().stream(), to);
-    }
-    return home_->start_read({array, place.before.of(array) + extent.offset}, to);
-  }
-
-  std::unique_ptr<Copy> start_write(const Tensor& from, const Part& part) {
-    const auto& [extent, array] = part;
-    Place& place = places_[extent.parameter];
-    if (array == gradients) {
-      if (extent.offset > place.gradients_written) throw std::logic_error(unfinished_walk);
-      place.gradients_written = std::max(place.gradients_written, extent.offset + extent.length);
-    }
-    return home_->start_write(from, {array, place.before.of(array) + extent.offset});
-  }
-
   void start_fetch(const Part& part) {
     if (arriving_.contains(part)) return;
     const auto& [extent, array] = part;
     auto [name, shape] = parameters()[extent.parameter];
-    if (extent.length < places_[extent.parameter].size) shape[0] = extent.length / shape[1];
+    if (extent != state_.whole(extent.parameter)) shape[0] = extent.length / shape[1];
     name += array == weights ? ".fetched" : ".fetched.grad";
-    arriving_[part] = start_read(part, device().empty(Kind::cache, name, shape));
+    arriving_[part] = state_.start_read(part, device().empty(Kind::cache, name, shape));
   }
 
   Tensor take(const Part& part) {
@@ -288,7 +193,7 @@ class OffloadingStore final : public ParameterStore {
     std::int64_t bytes = 0;
     for (const auto& entry : lent_) {
       if (!is_returned(entry)) continue;
-      leaving_.push_back(start_write(entry.second.gradient, {entry.first, gradients}));
+      leaving_.push_back(state_.start_write(entry.second.gradient, {entry.first, gradients}));
       bytes += entry.second.gradient.bytes();
     }
     std::erase_if(lent_, is_returned);
@@ -304,59 +209,20 @@ class OffloadingStore final : public ParameterStore {
     leaving_.clear();
   }
 
-  // Every visit takes the same room. So if the norm's visit fits, the update's does too.
-  Slot make_slot(std::size_t first_cut) const {
-    std::int64_t longest = 0;
-    for (std::size_t i = first_cut; i < cuts_.size(); i += 2) {
-      longest = std::max(longest, cuts_[i].length);
-    }
-    const Lengths lengths = {longest, room_(longest)};
-    return {lengths, room_, device().empty(Kind::staging, "visited_pieces", {lengths.total()})};
-  }
-
   void visit_pieces(Arrays reads, Arrays writes, const Visitor& visitor) override {
     send_returned_gradients_home(Access::weight);
     if (!lent_.empty()) throw std::logic_error("a visit began while a gradient was on loan");
     forget_copies();
-
-    // [visit]
-    std::array slots = {make_slot(0), make_slot(1)};
-    const auto fetch = [&](const Cut& cut, Slot& slot) {
-      for (const Array array : all_arrays) {
-        if (!includes(reads, array)) continue;
-        slot.copies.push_back(start_read(part_of(cut, array), slot.of(array, cut)));
-      }
-    };
-
-    if (!cuts_.empty()) fetch(cuts_[0], slots[0]);
-    for (std::size_t i = 0; i < cuts_.size(); ++i) {
-      // One slot empties and fills while the visitor works in the other.
-      if (i + 1 < cuts_.size()) fetch(cuts_[i + 1], slots[(i + 1) % 2]);
-
-      const Cut& cut = cuts_[i];
-      Slot& slot = slots[i % 2];
-      for (const auto& copy : std::exchange(slot.copies, {})) copy->finish();
-      visitor({parameters()[cut.parameter], cut.offset, cut.length, slot.of(weights, cut),
-               slot.of(gradients, cut), slot.of(first_moment, cut), slot.of(second_moment, cut)});
-
-      for (const Array array : all_arrays) {
-        if (!includes(writes, array)) continue;
-        slot.copies.push_back(start_write(slot.of(array, cut), part_of(cut, array)));
-      }
-    }
-    // [/visit]
+    state_.visit(reads, writes, visitor);
   }
 
   OffloadOptions options_;
-  MomentRoom room_;
-  std::vector<Place> places_;  // By parameter.
-  std::vector<Cut> cuts_;      // In the order of a visit.
-  std::unique_ptr<Home> home_;
+  OffloadedState state_;
 
   Forecast forecast_;
   std::map<Part, std::unique_ptr<Copy>> arriving_;
   std::map<Extent, LentGradient> lent_;
-  Copies leaving_;
+  std::vector<std::unique_ptr<Copy>> leaving_;
 };
 
 }  // namespace

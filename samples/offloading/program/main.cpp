@@ -22,9 +22,8 @@ std::string temporary_folder() {
   return chosen != nullptr && *chosen != '\0' ? chosen : "/tmp";
 }
 
-Variant offloaded(Offload to, OffloadOptions options, std::int64_t batch) {
-  options.to = to;
-  const Place place = to == Offload::host ? Place::host : Place::disk;
+Variant offloaded(Place place, OffloadOptions options, std::int64_t batch) {
+  options.to = place == Place::host ? Offload::host : Offload::disk;
   return {.name = name_of(place),
           .plan = {.micro_batch = batch, .offload = place},
           .make_store = offloading_store(std::move(options))};
@@ -32,8 +31,8 @@ Variant offloaded(Offload to, OffloadOptions options, std::int64_t batch) {
 
 std::vector<Variant> homes_of_state(const OffloadOptions& options, std::int64_t batch) {
   return {{.name = "on_device", .plan = {batch}},
-          offloaded(Offload::host, options, batch),
-          offloaded(Offload::disk, options, batch)};
+          offloaded(Place::host, options, batch),
+          offloaded(Place::disk, options, batch)};
 }
 
 // Both runs offload the state, so that what is left is mostly activations.
@@ -44,8 +43,7 @@ std::vector<Variant> homes_of_checkpoints(Place place, const OffloadOptions& opt
     Variant& variant = variants.emplace_back(
         variant_of({batch, "block", Kernels::lean, place, 1, waiting}, options.folder));
     variant.name = waiting == Place::none ? "checkpoints_kept" : "checkpoints_offloaded";
-    variant.make_store =
-        offloaded(place == Place::host ? Offload::host : Offload::disk, options, batch).make_store;
+    variant.make_store = offloaded(place, options, batch).make_store;
   }
   return variants;
 }
