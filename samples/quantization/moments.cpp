@@ -30,6 +30,7 @@ class EightBitStore final : public ParameterStore {
     }
   }
 
+  bool is_frozen(const std::string& name) const override { return packed_->is_frozen(name); }
   Borrowed borrow(const std::string& name, Access access) override {
     return packed_->borrow(name, access);
   }

@@ -6,9 +6,11 @@
 #include <cmath>
 #include <limits>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "headroom/core/adamw.hpp"
+#include "headroom/lora/frozen_weights.hpp"
 #include "support/adapters.hpp"
 #include "support/files.hpp"
 #include "support/plans.hpp"
@@ -158,6 +160,19 @@ TEST(EightBitMoments, TakeUnderAThirdOfTheBytesWhereverTheyLive) {
       EXPECT_NEAR(share, 0.254, 0.001);
     }
   }
+}
+
+TEST(EightBitMoments, FrozenWeightOfTheStoreInsideStaysFrozen) {
+  const auto make_packed = [](Device& on, std::vector<Parameter> list, Communicator& ranks,
+                              MomentRoom room) {
+    const std::vector<FrozenParameter> frozen = {{{"frozen", {2, 3}}, DType::float32}};
+    return with_frozen_weights(packed_plain_store()(on, std::move(list), ranks, room),
+                               load_frozen_weights(on, frozen, nullptr, ranks));
+  };
+  const auto device = make_dry_device();
+  const auto store = store_with_8bit_moments(make_packed)(*device, {{"w", {4}}}, single_rank());
+  EXPECT_TRUE(store->is_frozen("frozen"));
+  EXPECT_FALSE(store->is_frozen("w"));
 }
 
 TEST(EightBitMoments, EachUpdateOfAnAdapterRoundsAnew) {
