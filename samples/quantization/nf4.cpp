@@ -47,12 +47,10 @@ struct FloatBlocks {
 }  // namespace
 
 const std::array<float, 16>& nf4_levels() {
-  // [levels]
   static constexpr std::array<float, 16> levels = {
       -1.0F,         -0.696192801F, -0.525073051F, -0.394917488F, -0.284441382F, -0.18477343F,
       -0.091050036F, 0.0F,          0.0795803F,    0.160930201F,  0.246112302F,  0.337915242F,
       0.440709829F,  0.562617004F,  0.722956836F,  1.0F};
-  // [/levels]
   return levels;
 }
 

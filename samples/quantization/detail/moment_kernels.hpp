@@ -54,7 +54,6 @@ struct QuantizeMoment {
   Random random;
   std::int64_t offset;  // Of the first value, in its whole parameter.
 
-  // [quantize]
   template <class Lanes>
   HEADROOM_HOST_DEVICE void operator()(Lanes lanes, std::int64_t block) const {
     const std::int64_t first = block * moment_block;
@@ -74,7 +73,6 @@ struct QuantizeMoment {
       codes[first + i] = static_cast<std::uint8_t>(sign | code);
     });
   }
-  // [/quantize]
 };
 
 /// Turns codes and scales into values. A row is a block.

@@ -8,7 +8,6 @@
 
 namespace headroom {
 
-// [nearest]
 /// The number of the level that is nearest to a value. The levels rise.
 template <int Count>
 HEADROOM_HOST_DEVICE int nearest_level(const float* levels, float value) {
@@ -16,7 +15,6 @@ HEADROOM_HOST_DEVICE int nearest_level(const float* levels, float value) {
   for (int i = 1; i < Count; ++i) code += value > (levels[i - 1] + levels[i]) / 2 ? 1 : 0;
   return code;
 }
-// [/nearest]
 
 /// What brings values of at most this size into [-1, 1]. It is finite even for a block of zeros.
 HEADROOM_HOST_DEVICE inline float inverse_of_scale(float scale) {

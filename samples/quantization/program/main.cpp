@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "headroom/cli/program.hpp"
+#include "headroom/quantization/moments.hpp"
 #include "headroom/quantization/program/levels.hpp"
 #include "headroom/quantization/program/moments.hpp"
 #include "headroom/text/data/built_in.hpp"
@@ -10,6 +11,33 @@
 
 namespace headroom::cli {
 namespace {
+
+// Reports the runs, and prints them with a column for the kind of memory that shrinks.
+void add_runs(const std::vector<Run>& runs, const char* heading, Kind kind, Report& report) {
+  Table table = compare_runs(runs);
+  table.front().emplace_back(heading);
+  for (std::size_t i = 0; i < runs.size(); ++i) {
+    table.at(i + 1).push_back(format_size(runs[i].predicted.peak.by_kind.at(kind)));
+  }
+  report.runs.insert(report.runs.end(), runs.begin(), runs.end());
+  report.print("\n" + format_table(table));
+}
+
+// Trains with float32 moments, and then with 8-bit ones.
+void show_8bit_moments(const Job& job, Report& report) {
+  const Variant wide = {.name = "adamw", .plan = {.micro_batch = job.recipe().batch}};
+  Variant narrow = wide;
+  narrow.name = "adamw8bit";
+  narrow.make_store = store_with_8bit_moments();
+
+  std::vector<Run> runs;
+  for (const Variant& variant : {wide, narrow}) {
+    const Run predicted = job.predict(variant);
+    const bool can_run = job.fits(predicted) && !stop_requested();
+    runs.push_back(can_run ? job.run(variant, predicted) : predicted);
+  }
+  add_runs(runs, "moments", Kind::optimizer, report);
+}
 
 // Trains an adapter beside the weights as they are, and then beside NF4.
 void show_nf4(const Job& job, std::int64_t rank, Report& report) {
@@ -22,13 +50,7 @@ void show_nf4(const Job& job, std::int64_t rank, Report& report) {
     const bool is_left_out = stop_requested() || (!is_nf4 && !adapted.fits(predicted));
     runs.push_back(is_left_out ? predicted : adapted.run(variant, predicted));
   }
-  Table table = compare_runs(runs);
-  table.front().emplace_back("weights");
-  for (std::size_t i = 0; i < runs.size(); ++i) {
-    table.at(i + 1).push_back(format_size(runs[i].predicted.peak.by_kind.at(Kind::parameters)));
-  }
-  report.runs.insert(report.runs.end(), runs.begin(), runs.end());
-  report.print("\n" + format_table(table));
+  add_runs(runs, "weights", Kind::parameters, report);
 }
 
 void run_lesson(int argc, char** argv) {
@@ -44,6 +66,7 @@ void run_lesson(int argc, char** argv) {
   Job job(flags);
   job.prepare(report, built_in_stream);
   show_8bit_moments(job, report);
+  show_roundings(report);
   show_nf4(job, rank, report);
   if (!flags.dry_run && !stop_requested()) show_levels(job, report);
   report.finish();

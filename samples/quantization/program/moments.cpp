@@ -8,7 +8,6 @@
 #include <span>
 #include <vector>
 
-#include "headroom/cli/signals.hpp"
 #include "headroom/cli/table.hpp"
 #include "headroom/core/adamw.hpp"
 #include "headroom/quantization/detail/moment_kernels.hpp"
@@ -84,7 +83,9 @@ std::array<double, cases.size()> moved(const StoreFactory& make_store, Rounding 
   return means;
 }
 
-Table measure_roundings(Facts& facts) {
+}  // namespace
+
+void show_roundings(Report& report) {
   Table table = {{fmt::format("moved in {} steps by a gradient of", steps)}};
   for (const Case& each : cases) table.front().emplace_back(each.label);
   const auto add = [&](const char* key, const char* label, const StoreFactory& make_store,
@@ -92,7 +93,7 @@ Table measure_roundings(Facts& facts) {
     const auto means = moved(make_store, rounding);
     table.push_back({label});
     for (std::size_t i = 0; i < cases.size(); ++i) {
-      facts[fmt::format("moved_{}_{}", cases.at(i).key, key)] = means.at(i);
+      report.facts[fmt::format("moved_{}_{}", cases.at(i).key, key)] = means.at(i);
       table.back().push_back(fmt::format("{:.3f}", means.at(i)));
     }
   };
@@ -100,31 +101,7 @@ Table measure_roundings(Facts& facts) {
   add("even", "8 bits, even levels", plain_store(), to_even_levels);
   add("nearest", "8 bits, float levels, the nearest", plain_store(), to_nearest_level);
   add("random", "8 bits, float levels, at random", store_with_8bit_moments(), nullptr);
-  return table;
-}
-
-}  // namespace
-
-void show_8bit_moments(const Job& job, Report& report) {
-  const Variant wide = {.name = "adamw", .plan = {.micro_batch = job.recipe().batch}};
-  Variant narrow = wide;
-  narrow.name = "adamw8bit";
-  narrow.make_store = store_with_8bit_moments();
-
-  std::vector<Run> runs;
-  for (const Variant& variant : {wide, narrow}) {
-    const Run predicted = job.predict(variant);
-    const bool can_run = job.fits(predicted) && !stop_requested();
-    runs.push_back(can_run ? job.run(variant, predicted) : predicted);
-  }
-  Table table = compare_runs(runs);
-  table.front().emplace_back("moments");
-  for (std::size_t i = 0; i < runs.size(); ++i) {
-    table.at(i + 1).push_back(format_size(runs[i].predicted.peak.by_kind.at(Kind::optimizer)));
-  }
-  report.runs.insert(report.runs.end(), runs.begin(), runs.end());
   report.print("\n" + format_table(table));
-  report.print("\n" + format_table(measure_roundings(report.facts)));
 }
 
 }  // namespace headroom::cli

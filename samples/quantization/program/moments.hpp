@@ -1,11 +1,10 @@
 #pragma once
 
-#include "headroom/train/job.hpp"
+#include "headroom/cli/report.hpp"
 
 namespace headroom::cli {
 
-/// Trains a prepared job with float32 and with 8-bit moments, as the runs `adamw` and `adamw8bit`.
-/// Then it measures where simpler ways to round the moments go wrong.
-void show_8bit_moments(const Job& job, Report& report);
+/// Measures where simpler ways to round the moments go wrong, and prints a table of that.
+void show_roundings(Report& report);
 
 }  // namespace headroom::cli
