@@ -35,6 +35,6 @@ target_sources(headroom_embedding_memchecks PRIVATE disk_store.cpp detail/store_
 target_link_libraries(headroom_embedding_memchecks PRIVATE RocksDB::RocksDB)
 
 headroom_program(embedding_memchecks
-  SOURCES program/main.cpp program/click_model.cpp program/flags.cpp program/planted.cpp
-          program/replay.cpp program/runner.cpp program/store_note.cpp
+  SOURCES program/main.cpp program/click_model.cpp program/flags.cpp program/output_file.cpp
+          program/planted.cpp program/replay.cpp program/runner.cpp program/store_note.cpp
   LIBRARIES Headroom::embedding_memchecks)

@@ -1,4 +1,4 @@
-// The saving, the table and its cache. embedding_memchecks/ tests the checks and the store on disk.
+// The saving, the table and its cache. The checks and the store on disk have files of their own.
 
 #include <array>
 #include <cmath>

@@ -11,6 +11,7 @@
 #include "headroom/cli/program.hpp"
 #include "headroom/cli/table.hpp"
 #include "headroom/embedding_memchecks/program/click_model.hpp"
+#include "headroom/embedding_memchecks/program/output_file.hpp"
 #include "headroom/embedding_memchecks/program/planted.hpp"
 #include "headroom/embedding_memchecks/program/replay.hpp"
 #include "headroom/embedding_memchecks/program/store_note.hpp"
