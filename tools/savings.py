@@ -1,39 +1,24 @@
 """Plain ./run: runs every lesson with no flags, and prints one table of what each saved."""
 
 import json
+import re
 import subprocess
 import sys
 from collections.abc import Sequence
 from typing import Any
 
-from tools.project import program, samples
+from tools.project import ROOT, program, samples
 
-READING_ORDER = (
-    "measure_memory",
-    "fragmentation",
-    "gradient_accumulation",
-    "activation_checkpointing",
-    "lean_kernels",
-    "mixed_precision",
-    "conv_bn_folding",
-    "offloading",
-    "rank0_saving",
-    "lora",
-    "quantization",
-    "weight_streaming",
-    "embedding_memchecks",
-    "batch_fitting",
-    "host_snapshots",
-    "generate",
-)
 HEADER = ("Lesson", "Baseline", "Peak", "Best", "Peak", "Saved")
 RIGHT_ALIGNED = {"Peak", "Saved"}
 
 
 def lessons() -> list[str]:
-    """Returns the lessons in reading order, with any that the order lacks at the end."""
+    """Returns the lessons in the home page's order, with any that it lacks at the end."""
+    home = (ROOT / "docs" / "index.md").read_text(encoding="utf-8")
+    course = re.findall(r"^lessons/(\w+)$", home, re.MULTILINE)
     found = set(samples()) - {"finetune"}
-    return [name for name in READING_ORDER if name in found] + sorted(found - set(READING_ORDER))
+    return [name for name in course if name in found] + sorted(found - set(course))
 
 
 def peak(run: dict[str, Any]) -> tuple[int, str]:
