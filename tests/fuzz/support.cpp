@@ -9,7 +9,7 @@
 
 #include "headroom/core/error.hpp"
 #include "headroom/core/io/temporary_folder.hpp"
-#include "headroom/text/data/open_dataset.hpp"
+#include "headroom/text/data/data_file.hpp"
 
 namespace headroom::fuzz {
 
@@ -47,7 +47,7 @@ void require(bool holds, const char* claim) {
 void read_tokens(const fs::path& file) {
   constexpr std::int64_t vocabulary = 50257;
   constexpr std::int64_t seq = 7;
-  const auto data = open_dataset({.tokens = file, .vocabulary = vocabulary, .seq = seq});
+  const auto data = DataFile({.tokens = file, .vocabulary = vocabulary}).sequences(seq).training;
   require(data->sequences() > 0, "data has a sequence");
   std::vector<std::int32_t> row(2 * seq);
   for (std::int64_t sequence = 0; sequence < data->sequences(); ++sequence) {

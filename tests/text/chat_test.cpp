@@ -7,6 +7,7 @@
 #include "headroom/text/chat/chat_template.hpp"
 #include "headroom/text/data/data_file.hpp"
 #include "headroom/text/data/description.hpp"
+#include "headroom/text/data/save_tokens.hpp"
 #include "support/files.hpp"
 #include "text/data_support.hpp"
 

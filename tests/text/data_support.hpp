@@ -5,16 +5,22 @@
 #include <algorithm>
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <string>
 #include <vector>
 
 #include "headroom/core/error.hpp"
 #include "headroom/core/layer.hpp"
-#include "headroom/text/data/dataset.hpp"
+#include "headroom/text/data/data_file.hpp"
 
 namespace headroom::testing {
 
 using Ids = std::vector<std::int32_t>;
+
+/// All the sequences of a file.
+inline std::unique_ptr<Dataset> open_dataset(const DataSource& source) {
+  return DataFile(source).sequences(source.seq).training;
+}
 
 /// One sequence of a dataset: its first input, and then its targets, which must be the next inputs.
 inline Ids row_of(const Dataset& data, std::int64_t sequence, std::int64_t seq) {

@@ -7,7 +7,7 @@
 
 #include "headroom/core/layer.hpp"
 #include "headroom/text/data/built_in.hpp"
-#include "headroom/text/data/open_dataset.hpp"
+#include "headroom/text/data/save_tokens.hpp"
 #include "headroom/text/data/token_file.hpp"
 #include "headroom/text/tokenizer/tokenizer.hpp"
 #include "support/files.hpp"
@@ -250,10 +250,7 @@ TEST_F(Data, AnIdOutsideTheVocabularyIsRefusedWithBothNumbers) {
   }
 }
 
-TEST_F(Data, FlagsThatContradictAreRefused) {
-  expect_refused({.text = "a.txt", .tokens = "a.npy"}, {"--text", "--tokens"});
-  expect_refused({.encoding = "gbk", .tokens = "a.npy"}, {"--encoding"});
-  expect_refused({.tokens = "a.npy", .format = Format::json}, {"--format"});
+TEST_F(Data, SavingNeedsAFile) {
   expect_refusal([&] { save_tokens({}, folder / "a.npy"); }, {"--save-tokens", "--text"});
 }
 
@@ -430,10 +427,6 @@ TEST(BuiltIn, TheFirstEightExamplesAreVeryUnequal) {
     targets.push_back(64 - std::ranges::count(row_of(*data, i, 64), masked_target));
   }
   EXPECT_EQ(targets, (Numbers{64, 3, 64, 48, 3, 4, 16, 3}));
-}
-
-TEST(BuiltIn, IsTheDataWhenNoFileIsNamed) {
-  EXPECT_EQ(open_dataset({.vocabulary = 67, .seq = 8})->digest(), built_in_stream(67, 8)->digest());
 }
 
 }  // namespace

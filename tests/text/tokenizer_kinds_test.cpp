@@ -199,8 +199,7 @@ TEST(TokenizerKinds, ADecoderHoldsBackAnIncompleteCharacter) {
 TEST(TokenizerKinds, ADecoderDropsOnlyTheSpaceThatStartsTheText) {
   const Tokenizer tokenizer = load_kind("mistral");
   const Ids word = tokenizer.encode("the");
-  Tokenizer::Decoder decoder(tokenizer, SpecialTokens::skipped);
-  EXPECT_EQ(decoder.next(*tokenizer.beginning_of_text()), "");
+  Tokenizer::Decoder decoder(tokenizer);
   for (const char* expected : {"the", " the"}) {
     std::string text;
     for (const std::int32_t id : word) text += decoder.next(id);

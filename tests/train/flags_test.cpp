@@ -1,4 +1,4 @@
-// Flags that would destroy a file, or read a pipe twice.
+// Flags that contradict each other, would destroy a file, or read a pipe twice.
 
 #include "headroom/finetune/flags.hpp"
 
@@ -44,6 +44,13 @@ class Flags : public ::testing::Test {
   const std::string text = folder.write("book.txt", "Some words.");
   const std::string config = folder.write("config.json", config_json_of_shape("tiny"));
 };
+
+TEST_F(Flags, ThatContradictTheDataAreRefused) {
+  EXPECT_THAT(refusal_to_start({"--text", text, "--tokens", text}),
+              HasSubstr("--text and --tokens"));
+  EXPECT_THAT(refusal_to_start({"--tokens", text, "--encoding", "gbk"}), HasSubstr("--encoding"));
+  EXPECT_THAT(refusal_to_start({"--tokens", text, "--format", "json"}), HasSubstr("--format"));
+}
 
 TEST_F(Flags, OneFileIsKnownByAnyName) {
   fs::create_hard_link(text, folder / "hard");

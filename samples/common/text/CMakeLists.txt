@@ -11,9 +11,9 @@ headroom_library(text
   data/json_examples.cpp
   data/json_objects.cpp
   data/looks_like_json.cpp
-  data/open_dataset.cpp
   data/order.cpp
   data/reading.cpp
+  data/save_tokens.cpp
   data/text_reader.cpp
   data/token_file.cpp
   data/token_stream.cpp
@@ -31,6 +31,7 @@ headroom_library(text
   tokenizer/utf8.cpp
   tokenizer/vocabulary.cpp
   tokenizer/word_encoder.cpp
+  tokenizer/word_reader.cpp
   tokenizer/words.cpp
 )
 include(chat/embed.cmake)

@@ -11,7 +11,7 @@
 #include "headroom/cli/progress.hpp"
 #include "headroom/cli/report.hpp"
 #include "headroom/models/hub/source.hpp"
-#include "headroom/text/data/open_dataset.hpp"
+#include "headroom/text/data/data_source.hpp"
 #include "headroom/train/adapted_model.hpp"
 #include "headroom/train/free_memory.hpp"
 #include "headroom/train/trainer.hpp"

@@ -13,6 +13,7 @@
 #include "headroom/models/hub/stop_tokens.hpp"
 #include "headroom/text/data/data_file.hpp"
 #include "headroom/text/data/description.hpp"
+#include "headroom/text/data/save_tokens.hpp"
 #include "headroom/text/tokenizer/tokenizer.hpp"
 #include "headroom/train/job.hpp"
 

@@ -51,7 +51,11 @@ DataFile::DataFile(DataSource source, bool only_prompts) : source_(std::move(sou
   }
   TextReader reader(source_.text, source_.encoding, source_.flag);
   if (only_prompts && !has_prompts(source_, reader)) return;
-  holds_examples(source_, reader) ? open_examples(reader) : open_plain_text(reader);
+  if (holds_examples(source_, reader)) {
+    open_examples(reader);
+  } else {
+    open_plain_text(reader);
+  }
 }
 
 void DataFile::open_tokens() {

@@ -5,8 +5,8 @@
 #include <optional>
 #include <string>
 
+#include "headroom/text/data/data_source.hpp"
 #include "headroom/text/data/holdout.hpp"
-#include "headroom/text/data/open_dataset.hpp"
 #include "headroom/text/data/token_stream.hpp"
 #include "headroom/text/data/tokenized_examples.hpp"
 

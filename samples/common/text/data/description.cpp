@@ -18,6 +18,11 @@ std::string format_epochs(std::int64_t rows, std::int64_t sequences) {
   return epochs < 0.01 ? "under 0.01 epochs" : fmt::format("{:.2f} epochs", epochs);
 }
 
+const char* name_of(LongExamples way) {
+  if (way == LongExamples::split) return "Split";
+  return way == LongExamples::cut ? "Cut" : "Dropped";
+}
+
 std::string visible(std::string_view character) {
   if (character == "\n") return "\\n";
   if (character == "\t") return "\\t";
@@ -35,7 +40,8 @@ std::string shortened(std::string_view text) {
     characters.push_back(visible(character_at(text, at)));
   }
   if (characters.size() > 3 * each_end) {
-    *characters.erase(characters.begin() + each_end, characters.end() - each_end - 1) = " … ";
+    characters.erase(characters.begin() + each_end, characters.end() - each_end);
+    characters.insert(characters.begin() + each_end, " … ");
   }
   return fmt::format("{}", fmt::join(characters, ""));
 }
@@ -64,16 +70,11 @@ std::vector<std::string> describe_losses(const DataCounts& counts, const DataSou
   std::vector<std::string> lines;
   const std::string lost = counted(counts.lost_tokens, "token");
   if (counts.long_examples > 0) {
-    const std::string examples = fmt::format("{} longer than --seq {}",
-                                             counted(counts.long_examples, "example"), source.seq);
-    const bool is_split = source.long_examples == LongExamples::split;
-    lines.push_back(is_split && counts.lost_tokens == 0
-                        ? fmt::format("Split: {}, which loses no token.", examples)
-                        : fmt::format("{}: {}, which loses {}.",
-                                      is_split                                    ? "Split"
-                                      : source.long_examples == LongExamples::cut ? "Cut"
-                                                                                  : "Dropped",
-                                      examples, lost));
+    const LongExamples way = source.long_examples;
+    const bool loses_nothing = way == LongExamples::split && counts.lost_tokens == 0;
+    lines.push_back(fmt::format("{}: {} longer than --seq {}, which loses {}.", name_of(way),
+                                counted(counts.long_examples, "example"), source.seq,
+                                loses_nothing ? "no token" : lost));
   } else if (counts.lost_tokens > 0) {
     lines.push_back(fmt::format("Unused: {} at the end, short of a whole sequence.", lost));
   }

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "headroom/text/data/open_dataset.hpp"
+#include "headroom/text/data/data_source.hpp"
 #include "headroom/text/tokenizer/tokenizer.hpp"
 
 namespace headroom {

@@ -111,8 +111,8 @@ class Examples final : public Dataset {
   ExampleRules rules_;
   std::string digest_;
   DataCounts counts_;
-  std::deque<std::int64_t>
-      rows_;  // Each is a Stretch in half the bytes: first * size_limit + size.
+  // Each is a Stretch in half the bytes: first * size_limit + size.
+  std::deque<std::int64_t> rows_;
 };
 
 }  // namespace headroom

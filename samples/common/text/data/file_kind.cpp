@@ -38,8 +38,8 @@ void refuse_table(const std::filesystem::path& path, std::string_view advice) {
   throw InputError(fmt::format(
       "{} is not text. Unpack an archive, save a document as plain text, export a table as JSON "
       "Lines, or fetch a Git LFS file with `git lfs pull`. Pass token ids as --tokens (or to "
-      "--eval as .npy or .bin), and UTF-16 "
-      "with no byte-order mark with --encoding utf-16le or utf-16be.",
+      "--eval as .npy or .bin), and UTF-16 with no byte-order mark with --encoding utf-16le or "
+      "utf-16be.",
       path.string()));
 }
 

@@ -6,9 +6,6 @@
 
 namespace headroom {
 
-/// The bytes that every `.npy` file starts with.
-inline constexpr std::string_view npy_magic = "\x93NUMPY";
-
 /// How a text file is read.
 enum class Format : std::uint8_t {
   text,  ///< As prose: one stream of tokens.

@@ -5,7 +5,7 @@
 #include <functional>
 #include <span>
 
-#include "headroom/text/data/open_dataset.hpp"
+#include "headroom/text/data/data_source.hpp"
 #include "headroom/text/data/text_reader.hpp"
 #include "headroom/text/data/token_file.hpp"
 #include "headroom/text/tokenizer/tokenizer.hpp"

@@ -17,6 +17,8 @@
 namespace headroom {
 namespace {
 
+constexpr std::string_view npy_magic = "\x93NUMPY";
+
 // llm.c starts a file with 256 int32: a magic number, a version and the count.
 constexpr std::int64_t llmc_header_bytes = 1024;
 constexpr std::uint64_t llmc_uint16_magic = 20240520;

@@ -4,9 +4,9 @@
 #include <functional>
 #include <optional>
 
+#include "headroom/text/data/data_source.hpp"
 #include "headroom/text/data/examples.hpp"
 #include "headroom/text/data/json_examples.hpp"
-#include "headroom/text/data/open_dataset.hpp"
 #include "headroom/text/tokenizer/tokenizer.hpp"
 
 namespace headroom {

@@ -19,7 +19,6 @@ struct AddedToken {
   bool lstrip = false;      ///< Whether it swallows the white space before it.
   bool rstrip = false;      ///< Whether it swallows the white space after it.
   bool normalized = false;  ///< Whether it is sought after the normalizers, and not before them.
-  bool special = false;     ///< Whether it is a marker, and not text.
 };
 
 /// The Stage that finds added tokens: the leftmost first, and there the longest. The text between

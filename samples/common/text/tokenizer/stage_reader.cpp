@@ -145,8 +145,9 @@ bool add_decoder(const Json& decoder, bool is_fused, DecodingSteps& steps) {
            field(decoder, "stop") == 0;
   }
   if (is_fused || steps.byte_fallback) return false;
-  if (type == "ByteLevel") return steps.byte_level = true;
-  if (type == "ByteFallback") return steps.byte_fallback = true;
+  steps.byte_level = type == "ByteLevel";
+  steps.byte_fallback = type == "ByteFallback";
+  if (steps.byte_level || steps.byte_fallback) return true;
   if (type == "Metaspace" && is_one_character(field(decoder, "replacement"))) {
     steps.replacements.push_back({decoder["replacement"].get<std::string>(), " ",
                                   prepend_scheme(decoder) == "never" ? " " : ""});

@@ -6,6 +6,7 @@
 #include "headroom/text/tokenizer/normalizers.hpp"
 #include "headroom/text/tokenizer/pipeline.hpp"
 #include "headroom/text/tokenizer/tokenizer_files.hpp"
+#include "headroom/text/tokenizer/tokenizer_folder.hpp"
 #include "headroom/text/tokenizer/utf8.hpp"
 
 namespace headroom {
@@ -34,7 +35,7 @@ struct Tokenizer::Tables {
     for (auto [content, token] : pipeline.added) {
       if (token.normalized) token.content = normalize(content, pipeline.normalizers);
       (token.normalized ? as_normalized : as_written).add(token);
-      added_by_id[token.id] = token;
+      added_by_id[token.id] = token.content;
     }
     stages.emplace_back(std::move(as_written));
     stages.insert(stages.end(), pipeline.normalizers.begin(), pipeline.normalizers.end());
@@ -45,7 +46,7 @@ struct Tokenizer::Tables {
 
   Pipeline pipeline;
   std::vector<Stage> stages;
-  std::map<std::int32_t, AddedToken> added_by_id;  // With the content that is sought.
+  std::map<std::int32_t, std::string> added_by_id;  // The content that is sought.
 };
 
 Tokenizer::Tokenizer(Pipeline pipeline) : tables_(std::make_shared<Tables>(std::move(pipeline))) {}
@@ -59,7 +60,7 @@ Tokenizer Tokenizer::of_bytes(std::int32_t end_of_text_id) {
   for (int byte = 0; byte < 256; ++byte) {
     bytes.add(spell_bytes(std::string(1, static_cast<char>(byte))), byte);
   }
-  const AddedToken end{.content = end_of_text_token, .id = end_of_text_id, .special = true};
+  const AddedToken end{.content = end_of_text_token, .id = end_of_text_id};
   return Tokenizer({.words = WordEncoder(std::move(bytes), {.byte_level = true}),
                     .decoding = {.byte_level = true},
                     .added = {{end.content, end}},
@@ -127,15 +128,14 @@ std::vector<PlacedToken> Tokenizer::encode_with_ends(std::string_view text) cons
   return tokens;
 }
 
-std::string Tokenizer::decode(std::span<const std::int32_t> ids, SpecialTokens special) const {
-  Decoder decoder(*this, special);
+std::string Tokenizer::decode(std::span<const std::int32_t> ids) const {
+  Decoder decoder(*this);
   std::string text;
   for (const std::int32_t id : ids) text += decoder.next(id);
   return text + decoder.finish();
 }
 
-Tokenizer::Decoder::Decoder(const Tokenizer& tokenizer, SpecialTokens special)
-    : tables_(tokenizer.tables_), special_(special) {
+Tokenizer::Decoder::Decoder(const Tokenizer& tokenizer) : tables_(tokenizer.tables_) {
   const std::string& refusal = tables_->pipeline.decoding.refusal;
   if (!refusal.empty()) throw InputError(refusal);
 }
@@ -144,11 +144,10 @@ std::string Tokenizer::Decoder::next(std::int32_t id) {
   const DecodingSteps& steps = tables_->pipeline.decoding;
   const auto added = tables_->added_by_id.find(id);
   const bool is_added = added != tables_->added_by_id.end();
-  if (is_added && added->second.special && special_ == SpecialTokens::skipped) return "";
   const std::string* spelling = tables_->pipeline.words.vocabulary().spelling_of(id);
   if (spelling == nullptr && !is_added) return "";
 
-  std::string bytes = is_added ? added->second.content : *spelling;
+  std::string bytes = is_added ? added->second : *spelling;
   for (const auto& [from, to, to_in_first_token] : steps.replacements) {
     bytes = replaced(bytes, from, is_first_token_ ? to_in_first_token : to);
   }

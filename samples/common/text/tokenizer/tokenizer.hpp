@@ -25,12 +25,6 @@ struct PlacedToken {
   std::size_t end = 0;  ///< The byte offset just after the last character that it holds any of.
 };
 
-/// What decoding does with tokens such as `<|endoftext|>`.
-enum class SpecialTokens : std::uint8_t {
-  kept,     ///< It writes their text.
-  skipped,  ///< It leaves them out.
-};
-
 /// A BPE tokenizer, which gives the ids that the tokenizers library gives.
 ///
 /// Text flows through the stages of `tokenizer.json`: added tokens are found, the rest is
@@ -69,8 +63,7 @@ class Tokenizer {
   std::vector<PlacedToken> encode_with_ends(std::string_view text) const;
 
   /// The text of some ids, as a Decoder gives it.
-  std::string decode(std::span<const std::int32_t> ids,
-                     SpecialTokens special = SpecialTokens::kept) const;
+  std::string decode(std::span<const std::int32_t> ids) const;
 
  private:
   struct Tables;
@@ -86,7 +79,7 @@ class Tokenizer {
 class Tokenizer::Decoder {
  public:
   /// Shares the tokenizer's tables. Throws InputError if it does not implement the files' decoder.
-  explicit Decoder(const Tokenizer& tokenizer, SpecialTokens special = SpecialTokens::kept);
+  explicit Decoder(const Tokenizer& tokenizer);
 
   /// The characters that this id completes. Bytes that can be no character become U+FFFD, and an id
   /// that the tokenizer lacks gives nothing.
@@ -96,7 +89,6 @@ class Tokenizer::Decoder {
 
  private:
   std::shared_ptr<const Tables> tables_;
-  SpecialTokens special_;
   std::string incomplete_;
   bool is_first_token_ = true;
   bool is_first_character_ = true;

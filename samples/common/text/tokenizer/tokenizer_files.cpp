@@ -2,17 +2,15 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
 #include <array>
 #include <charconv>
 #include <map>
 #include <nlohmann/json.hpp>
-#include <sstream>
 #include <utility>
 
-#include "headroom/core/io/json.hpp"
 #include "headroom/text/tokenizer/stage_reader.hpp"
 #include "headroom/text/tokenizer/tokenizer_folder.hpp"
+#include "headroom/text/tokenizer/word_reader.hpp"
 
 namespace headroom {
 namespace {
@@ -24,10 +22,8 @@ using Type = Json::value_t;
 constexpr const char* special_tokens_file = "special_tokens_map.json";
 constexpr std::array standard_names = {"bos_token", "eos_token", "unk_token", "sep_token",
                                        "pad_token", "cls_token", "mask_token"};
-// Added tokens count on from the vocabulary's size, which leaves them room in an int32.
-constexpr std::uint64_t id_limit = 1U << 30U;
 
-// Turns the files of one folder into a pipeline.
+// Puts a pipeline together, and reads its added and special tokens.
 class Reader {
  public:
   explicit Reader(const fs::path& folder) : folder_(folder) {}
@@ -35,7 +31,6 @@ class Reader {
   Pipeline read() {
     read_text_stages(folder_, result_);
     result_.decoding = read_decoders(folder_);
-    read_merges();
     read_added_tokens();
     read_special_tokens();
     result_.end_of_text = find_end_of_text();
@@ -44,89 +39,9 @@ class Reader {
   }
 
  private:
-  std::int32_t id_in(const char* file, const Json& id, std::string_view token) const {
-    if (id.is_number_unsigned() && id < id_limit) return id.get<std::int32_t>();
-    folder_.refuse_damaged(
-        file, fmt::format("the token {} has the id {}, and not a whole number from 0 to {}",
-                          shown_name(token), shown(id), id_limit - 1));
-  }
-
-  // `entry` is a string, or an object that holds it with its options.
-  std::string content_of(const char* file, const Json& entry) const {
-    const Json& content = entry.is_object() ? field(entry, "content") : entry;
-    if (content.is_string()) return content.get<std::string>();
-    folder_.refuse_damaged(file, fmt::format("{} is not a token", shown(entry)));
-  }
-
-  Vocabulary read_vocabulary() const {
-    const char* file = has_pipeline_ ? pipeline_file : "vocab.json";
-    const Json tokens = has_pipeline_ ? field(model_, "vocab") : folder_.json(file);
-    if (!tokens.is_object() || tokens.empty()) folder_.refuse_damaged(file, "it has no vocabulary");
-    Vocabulary vocabulary;
-    for (const auto& [token, id] : tokens.items()) {
-      if (!vocabulary.add(token, id_in(file, id, token))) {
-        folder_.refuse_damaged(file,
-                               fmt::format("the token {} has no id of its own", shown_name(token)));
-      }
-    }
-    return vocabulary;
-  }
-
-  WordEncoder read_model() const {
-    folder_.check_keys(
-        model_, {"vocab", "merges", "byte_fallback", "unk_token", "fuse_unk", "ignore_merges"});
-    Vocabulary vocabulary = read_vocabulary();
-    WordOptions options{.byte_level = folder_.is_byte_level(),
-                        .byte_fallback = is_set(field(model_, "byte_fallback")),
-                        .fuse_unknown = is_set(field(model_, "fuse_unk")),
-                        .ignore_merges = is_set(field(model_, "ignore_merges"))};
-    const Json& unknown = folder_.optional(pipeline_file, model_, "unk_token", Type::string);
-    if (is_set(unknown)) options.unknown = vocabulary.id_of(unknown.get<std::string>());
-    return {std::move(vocabulary), options};
-  }
-
-  void read_merges() {
-    const char* file = has_pipeline_ ? pipeline_file : "merges.txt";
-    std::int64_t number = 0;
-    const auto refuse = [&] {
-      folder_.refuse_damaged(
-          file, fmt::format("merge {} does not join two tokens of the vocabulary", number + 1));
-    };
-    const auto add = [&](const std::string& left, const std::string& right) {
-      if (!result_.words.add_merge(left, right)) refuse();
-      ++number;
-    };
-    const auto add_line = [&](const std::string& rule) {
-      const std::size_t space = rule.find(' ');
-      if (space == std::string::npos) refuse();
-      add(rule.substr(0, space), rule.substr(space + 1));
-    };
-    if (has_pipeline_) {
-      for (const Json& rule : folder_.required(file, model_, "merges", Type::array)) {
-        if (rule.is_string()) {
-          add_line(rule.get<std::string>());
-          continue;
-        }
-        if (!rule.is_array() || rule.size() != 2) refuse();
-        add(content_of(file, rule[0]), content_of(file, rule[1]));
-      }
-      return;
-    }
-    std::string text = folder_.text(file);
-    // Even a tokenizer with no merges has the line that gives the version.
-    if (text.find_first_not_of(" \t\r\n") == text.npos) folder_.refuse_damaged(file, "it is empty");
-    std::ranges::replace(text, '\r', '\n');
-    std::istringstream lines(text);
-    for (std::string line; std::getline(lines, line);) {
-      line.erase(line.find_last_not_of(" \t") + 1);
-      // Other lines that start with # are rules.
-      if (!line.empty() && !(number == 0 && line.starts_with("#version"))) add_line(line);
-    }
-  }
-
   // Like transformers, this gives a token that is not in the vocabulary the next free id.
   void add_token(const char* file, const Json& entry) {
-    const std::string content = content_of(file, entry);
+    const std::string content = folder_.content_of(file, entry);
     if (content.empty() || added_.contains(content)) return;
     if (is_set(field(entry, "single_word"))) folder_.refuse_setting(file, "single_word", true);
     const auto known = vocabulary_.id_of(content);
@@ -134,23 +49,20 @@ class Reader {
                        .id = known ? *known : next_id_++,
                        .lstrip = is_set(field(entry, "lstrip")),
                        .rstrip = is_set(field(entry, "rstrip")),
-                       .normalized = is_set(field(entry, "normalized")),
-                       .special = is_set(field(entry, "special"))};
+                       .normalized = is_set(field(entry, "normalized"))};
   }
 
   void add_special_token(const char* file, const std::string& name, const Json& entry) {
     add_token(file, entry);
-    const auto found = added_.find(content_of(file, entry));
-    if (found == added_.end()) return;
-    found->second.special = true;
-    if (!name.empty()) result_.special_tokens[name] = found->first;
+    const std::string content = folder_.content_of(file, entry);
+    if (!content.empty()) result_.special_tokens[name] = content;
   }
 
   // Each version of transformers has kept them in another file, and the newer ones win.
   void read_added_tokens() {
     std::map<std::int32_t, std::pair<const char*, Json>> by_id;
     const auto list = [&](const char* file, const Json& id, const Json& entry) {
-      by_id[id_in(file, id, content_of(file, entry))] = {file, entry};
+      by_id[folder_.id_in(file, id, folder_.content_of(file, entry))] = {file, entry};
     };
     const Json oldest = folder_.json("added_tokens.json");
     for (const auto& [content, id] : oldest.items()) {
@@ -201,7 +113,7 @@ class Reader {
           fmt::format("{} or the *_token keys name several tokens that have no id", extra));
     }
     for (const char* list : {"additional_special_tokens", extra}) {
-      for (const Json& entry : config_[list]) add_special_token(file_of(list), "", entry);
+      for (const Json& entry : config_[list]) add_token(file_of(list), entry);
     }
   }
 
@@ -237,7 +149,7 @@ class Reader {
       std::optional<std::int32_t>& side = texts == 0 ? result_.prefix : result_.suffix;
       for (const Json& id : folder_.required(file, token, "ids", Type::array)) {
         if (side) folder_.refuse("the template in tokenizer.json adds several ids on one side");
-        side = id_in(file, id, name);
+        side = folder_.id_in(file, id, name);
       }
     }
     if (texts != 1) {
@@ -257,7 +169,7 @@ class Reader {
 
     const auto apply = [&](const char* flag, const char* token, std::optional<std::int32_t>& side) {
       if (!is_set(field(config_, flag)) || side) return;
-      if (has_pipeline_) {
+      if (folder_.has(pipeline_file)) {
         folder_.refuse(fmt::format(
             "{} sets {}, but {} adds no such token, and tools differ on which to follow",
             config_file, flag, pipeline_file));
@@ -272,9 +184,7 @@ class Reader {
   TokenizerFolder folder_;
   Json config_ = folder_.config();  // With `special_tokens_map.json` merged in, once that is read.
   const Json& pipeline_ = folder_.pipeline();
-  const Json& model_ = field(pipeline_, "model");
-  bool has_pipeline_ = folder_.has(pipeline_file);
-  Pipeline result_{.words = read_model()};
+  Pipeline result_{.words = read_word_encoder(folder_)};
   const Vocabulary& vocabulary_ = result_.words.vocabulary();
   std::map<std::string, AddedToken, std::less<>>& added_ = result_.added;
   std::int32_t next_id_ = static_cast<std::int32_t>(vocabulary_.size());

@@ -6,9 +6,6 @@
 
 namespace headroom {
 
-/// How GPT-2 spells the end of a document.
-inline constexpr const char* end_of_text_token = "<|endoftext|>";
-
 /// Reads the tokenizer files of a Hugging Face folder: the stages as the tokenizers library does,
 /// and the special tokens as transformers does.
 ///

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <map>
 #include <utility>
 
 #include "headroom/core/error.hpp"
@@ -10,7 +11,6 @@
 #include "headroom/core/io/json.hpp"
 #include "headroom/core/io/safetensors.hpp"
 #include "headroom/core/size.hpp"
-#include "headroom/text/tokenizer/tokenizer_files.hpp"
 
 namespace headroom {
 
@@ -19,6 +19,45 @@ using Json = nlohmann::json;
 namespace {
 
 constexpr std::size_t most_stages = 16;
+// Added tokens count on from the vocabulary's size, which leaves them room in an int32.
+constexpr std::uint64_t id_limit = 1U << 30U;
+
+// A class of transformers, which fills in what the files leave out.
+struct TokenizerClass {
+  std::string name;
+  std::vector<std::string> model_types;  // Those that get it where no file names a class.
+  bool is_byte_level;
+  std::map<std::string, std::string> default_tokens;
+};
+
+const std::vector<TokenizerClass>& known_classes() {
+  constexpr const char* end = end_of_text_token;
+  static const std::vector<TokenizerClass> all = {
+      {"GPT2Tokenizer",
+       {"gpt2"},
+       true,
+       {{"bos_token", end}, {"eos_token", end}, {"unk_token", end}}},
+      {"Qwen2Tokenizer",
+       {"qwen2", "qwen3"},
+       true,
+       {{"eos_token", end}, {"unk_token", end}, {"pad_token", end}}},
+      {"LlamaTokenizer",
+       {},
+       false,
+       {{"bos_token", "<s>"}, {"eos_token", "</s>"}, {"unk_token", "<unk>"}}},
+  };
+  return all;
+}
+
+std::string class_for(const Json& model_type) {
+  if (model_type.is_null()) return "GPT2Tokenizer";  // Only early GPT-2s lack the key.
+  for (const TokenizerClass& known : known_classes()) {
+    for (const std::string& type : known.model_types) {
+      if (model_type == type) return known.name;
+    }
+  }
+  return "TokenizersBackend";
+}
 
 }  // namespace
 
@@ -58,12 +97,8 @@ bool TokenizerFolder::is_byte_level() const {
 }
 
 Json TokenizerFolder::default_tokens() const {
-  const char* end = end_of_text_token;
-  if (is_gpt2_class()) return {{"bos_token", end}, {"eos_token", end}, {"unk_token", end}};
-  if (class_ == "Qwen2Tokenizer")
-    return {{"eos_token", end}, {"unk_token", end}, {"pad_token", end}};
-  if (class_ == "LlamaTokenizer") {
-    return {{"bos_token", "<s>"}, {"eos_token", "</s>"}, {"unk_token", "<unk>"}};
+  for (const TokenizerClass& known : known_classes()) {
+    if (known.name == class_) return known.default_tokens;
   }
   return Json::object();
 }
@@ -100,6 +135,20 @@ const Json& TokenizerFolder::required(const char* file, const Json& object, cons
 const Json& TokenizerFolder::optional(const char* file, const Json& object, const std::string& key,
                                       Json::value_t type) const {
   return field(object, key).is_null() ? field(object, key) : required(file, object, key, type);
+}
+
+std::int32_t TokenizerFolder::id_in(const char* file, const Json& id,
+                                    std::string_view token) const {
+  if (id.is_number_unsigned() && id < id_limit) return id.get<std::int32_t>();
+  refuse_damaged(file,
+                 fmt::format("the token {} has the id {}, and not a whole number from 0 to {}",
+                             shown_name(token), shown(id), id_limit - 1));
+}
+
+std::string TokenizerFolder::content_of(const char* file, const Json& entry) const {
+  const Json& content = entry.is_object() ? field(entry, "content") : entry;
+  if (content.is_string()) return content.get<std::string>();
+  refuse_damaged(file, fmt::format("{} is not a token", shown(entry)));
 }
 
 void TokenizerFolder::check_keys(const Json& stage,
@@ -161,17 +210,12 @@ void TokenizerFolder::check_kind() const {
 std::string TokenizerFolder::find_class() const {
   const bool is_in_config = is_set(field(config_, "tokenizer_class"));
   Json name = field(is_in_config ? config_ : model_config_, "tokenizer_class");
-  if (!is_set(name)) {
-    const Json& type = field(model_config_, "model_type");
-    name = "TokenizersBackend";
-    if (type.is_null() || type == "gpt2") name = "GPT2Tokenizer";
-    if (type == "qwen2" || type == "qwen3") name = "Qwen2Tokenizer";
-  }
+  if (!is_set(name)) name = class_for(field(model_config_, "model_type"));
   if (name == "PreTrainedTokenizerFast" || name == "TokenizersBackend") return "";
-  for (const std::string known : {"GPT2Tokenizer", "Qwen2Tokenizer", "LlamaTokenizer"}) {
-    if (name != known && name != known + "Fast") continue;
+  for (const TokenizerClass& known : known_classes()) {
+    if (name != known.name && name != known.name + "Fast") continue;
     // Some folders name a class for another kind of vocabulary than their own.
-    return is_byte_level() == (known == "LlamaTokenizer") ? "" : known;
+    return is_byte_level() == known.is_byte_level ? known.name : "";
   }
   refuse_setting(is_in_config ? config_file : "config.json", "tokenizer_class", name);
 }

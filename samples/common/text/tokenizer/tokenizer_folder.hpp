@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <initializer_list>
 #include <nlohmann/json.hpp>
@@ -11,6 +12,8 @@ namespace headroom {
 
 inline constexpr const char* pipeline_file = "tokenizer.json";
 inline constexpr const char* config_file = "tokenizer_config.json";
+/// How GPT-2 spells the end of a document.
+inline constexpr const char* end_of_text_token = "<|endoftext|>";
 
 /// A field of a JSON object, or null if it has none.
 const nlohmann::json& field(const nlohmann::json& object, std::string_view key);
@@ -18,7 +21,7 @@ const nlohmann::json& field(const nlohmann::json& object, std::string_view key);
 /// Whether a setting is on: not null, false, zero or empty.
 bool is_set(const nlohmann::json& value);
 
-/// A folder that holds a BPE tokenizer. Only the tokenizer's loader includes this.
+/// A folder that holds a BPE tokenizer.
 class TokenizerFolder {
  public:
   /// Parses and keeps the main files. Throws InputError if the tokenizer is of another kind.
@@ -53,6 +56,10 @@ class TokenizerFolder {
   /// The same for a field that may be missing, and is then null.
   const nlohmann::json& optional(const char* file, const nlohmann::json& object,
                                  const std::string& key, nlohmann::json::value_t type) const;
+  /// The id that `file` gives a token. Throws InputError unless it is a whole number that fits.
+  std::int32_t id_in(const char* file, const nlohmann::json& id, std::string_view token) const;
+  /// A token of `file`: a string, or an object that holds it with its options. Throws InputError.
+  std::string content_of(const char* file, const nlohmann::json& entry) const;
 
   /// Refuses a stage that sets any key but these and `type`.
   void check_keys(const nlohmann::json& stage, std::initializer_list<std::string_view> known) const;

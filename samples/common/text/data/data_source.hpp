@@ -3,7 +3,6 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
-#include <memory>
 #include <optional>
 #include <string>
 
@@ -14,7 +13,7 @@
 
 namespace headroom {
 
-/// Where the training data comes from, and what the model asks of it.
+/// Where the training data comes from, and what the model asks of it. It names at most one file.
 struct DataSource {
   /// `--text`: plain text, or examples as JSON Lines or a JSON array. It may be a pipe.
   std::filesystem::path text;
@@ -48,18 +47,5 @@ struct DataSource {
     return {seq, long_examples, order == Order::file && long_examples == LongExamples::cut};
   }
 };
-
-/// Opens the text or the token file, or the built-in stream if `source` names neither.
-///
-/// It reads the file once to the end, to check and digest every id. A text's ids then stay in
-/// memory, at 4 bytes each, and a token file's stay on disk. Throws InputError.
-std::unique_ptr<Dataset> open_dataset(const DataSource& source);
-
-/// Writes the ids of the text or the token file to `npy`, atomically, and counts them.
-///
-/// It reads them as `open_dataset` does, and writes what the rules keep of examples as one stream.
-/// Throws InputError for bad data, for prompts and chats, whose targets a stream cannot mark, and
-/// where `npy` is the input or an existing file of another kind. Throws Error if the write fails.
-DataCounts save_tokens(const DataSource& source, const std::filesystem::path& npy);
 
 }  // namespace headroom

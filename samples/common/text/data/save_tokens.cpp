@@ -1,4 +1,4 @@
-#include "headroom/text/data/open_dataset.hpp"
+#include "headroom/text/data/save_tokens.hpp"
 
 #include <fmt/format.h>
 
@@ -6,24 +6,11 @@
 
 #include "headroom/core/error.hpp"
 #include "headroom/core/size.hpp"
-#include "headroom/text/data/built_in.hpp"
-#include "headroom/text/data/data_file.hpp"
 #include "headroom/text/data/reading.hpp"
+#include "headroom/text/data/tokenized_examples.hpp"
 
 namespace headroom {
 namespace {
-
-void check_flags(const DataSource& source) {
-  if (!source.text.empty() && !source.tokens.empty()) {
-    throw InputError("--text and --tokens both name the data. Pass one of them.");
-  }
-  if (!source.encoding.empty() && source.text.empty()) {
-    throw InputError("--encoding describes the file of --text. Pass --text, or leave it out.");
-  }
-  if (source.format == Format::json && source.text.empty()) {
-    throw InputError("--format describes the file of --text. Pass --text, or leave it out.");
-  }
-}
 
 DataCounts write_examples(const DataSource& source, TextReader& reader, const IdsSink& write) {
   const Tokenizer tokenizer = tokenizer_for(source);
@@ -47,16 +34,7 @@ DataCounts write_examples(const DataSource& source, TextReader& reader, const Id
 
 }  // namespace
 
-std::unique_ptr<Dataset> open_dataset(const DataSource& source) {
-  check_flags(source);
-  if (source.text.empty() && source.tokens.empty()) {
-    return built_in_stream(source.vocabulary, source.seq);
-  }
-  return DataFile(source).sequences(source.seq).training;
-}
-
 DataCounts save_tokens(const DataSource& source, const std::filesystem::path& npy) {
-  check_flags(source);
   const std::filesystem::path& input = source.text.empty() ? source.tokens : source.text;
   if (input.empty()) throw InputError("--save-tokens has no text to tokenize. Pass --text FILE.");
   if (std::error_code ignored; std::filesystem::equivalent(input, npy, ignored)) {
