@@ -7,7 +7,8 @@ target_link_libraries(fuzz_support PUBLIC Headroom::host_snapshots Headroom::tex
 headroom_warnings(fuzz_support)
 
 add_custom_target(fuzzers)
-foreach(reader IN ITEMS safetensors npy bin examples chats tokenizer snapshot adapter bitsandbytes)
+foreach(reader IN ITEMS safetensors npy bin examples chats tokenizer snapshot config adapter
+                        bitsandbytes)
   add_executable(fuzz_${reader} ${reader}.cpp)
   target_link_libraries(fuzz_${reader} PRIVATE fuzz_support)
   target_link_options(fuzz_${reader} PRIVATE -fsanitize=fuzzer)
@@ -17,6 +18,7 @@ foreach(reader IN ITEMS safetensors npy bin examples chats tokenizer snapshot ad
   add_dependencies(fuzzers fuzz_${reader})
 endforeach()
 target_link_libraries(fuzz_examples PRIVATE nlohmann_json::nlohmann_json)
+target_link_libraries(fuzz_config PRIVATE Headroom::models)
 target_link_libraries(fuzz_adapter PRIVATE Headroom::models)
 target_link_libraries(fuzz_bitsandbytes PRIVATE Headroom::models Headroom::quantization
                                                 nlohmann_json::nlohmann_json)

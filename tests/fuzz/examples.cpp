@@ -9,24 +9,33 @@
 
 #include "fuzz/support.hpp"
 #include "headroom/core/layer.hpp"
-#include "headroom/text/data/open_dataset.hpp"
+#include "headroom/text/data/data_file.hpp"
+#include "headroom/text/data/description.hpp"
+#include "headroom/text/tokenizer/utf8.hpp"
 
-void headroom::fuzz::try_input(std::string_view input) {
-  constexpr std::int64_t seq = 3;
-  const auto data = open_dataset({.text = write("data", input), .vocabulary = 257, .seq = seq});
-  require(data->sequences() > 0, "data has a sequence");
+namespace headroom::fuzz {
+namespace {
+
+constexpr std::int64_t seq = 3;
+
+// Reads every sequence.
+std::int64_t count_targets(const Dataset& data) {
+  require(data.sequences() > 0, "data has a sequence");
   std::vector<std::int32_t> inputs(seq);
   std::vector<std::int32_t> targets(seq);
   std::int64_t all_targets = 0;
-  for (std::int64_t sequence = 0; sequence < data->sequences(); ++sequence) {
-    data->read(sequence, inputs, targets);
-    const std::int64_t length = data->length(sequence);
+  for (std::int64_t sequence = 0; sequence < data.sequences(); ++sequence) {
+    data.read(sequence, inputs, targets);
+    const std::int64_t length = data.length(sequence);
     const auto padding = std::count(targets.begin() + length, targets.end(), masked_target);
     require(length > 0 && targets[length - 1] != masked_target && length + padding == seq,
             "a sequence ends at its last target");
     all_targets += seq - std::ranges::count(targets, masked_target);
   }
-  const DataCounts counts = data->counts();
+  return all_targets;
+}
+
+void check_nothing_is_lost(std::string_view input, DataCounts counts, std::int64_t all_targets) {
   const std::int64_t starts = counts.examples > 0 ? counts.examples - counts.empty_examples : 1;
   const std::int64_t prompt_tokens = counts.tokens - starts - all_targets;
   require(prompt_tokens >= 0, "no token is a target twice");
@@ -50,3 +59,22 @@ void headroom::fuzz::try_input(std::string_view input) {
   require(counts.examples == std::ssize(whole), "an array is read as examples");
   require(all_targets == expected_targets, "all of their texts and completions are trained on");
 }
+
+}  // namespace
+
+void try_input(std::string_view input) {
+  const std::filesystem::path text = write("data", input);
+  for (const LongExamples way : {LongExamples::split, LongExamples::cut, LongExamples::drop}) {
+    const DataFile file({.text = text, .vocabulary = 257, .long_examples = way});
+    const auto data = file.sequences(seq).training;
+    const std::int64_t targets = count_targets(*data);
+    if (way == LongExamples::split) check_nothing_is_lost(input, data->counts(), targets);
+    require(is_utf8(describe_targets(*data, *file.tokenizer())), "a sequence is shown as text");
+
+    const DividedData sides = file.sequences(seq, 0.25);
+    require(count_targets(*sides.training) + count_targets(*sides.held_out) == targets,
+            "each target is trained on or held out");
+  }
+}
+
+}  // namespace headroom::fuzz

@@ -57,6 +57,7 @@ def examples():
     yield json.dumps(values, indent=1).encode("utf-8-sig")
     yield compact([{"prompt": "A long question", "completion": "学", "text": None}]).encode()
     yield compact({"prompt": "Hi", "completion": " you", "system": "", "history": []}).encode()
+    yield compact([{"text": "a"}, {"prompt": "b", "completion": "c"}, {"text": "long"}]).encode()
     yield b"[1] Prose that starts with a bracket."
 
 
@@ -132,6 +133,18 @@ def snapshot():
     yield parts(header(3), header(2), bytes(48))
 
 
+def configs():
+    yield (FIXTURES / "finetune_v1/config.json").read_bytes()
+    yield (FIXTURES / "nf4/single/config.json").read_bytes()
+    rope = {"rope_type": "llama3", "factor": 8, "low_freq_factor": 1, "high_freq_factor": 4}
+    for keys in (
+        {"model_type": "llama", "rope_scaling": rope, "attention_bias": True, "pad_token_id": -1},
+        {"model_type": "mistral", "sliding_window": 4, "rope_theta": 1e6},
+        {"model_type": "qwen3", "use_sliding_window": True, "max_window_layers": 1},
+    ):
+        yield parts(compact(keys | {"num_hidden_layers": 2}), compact({"eos_token_id": [1, 2]}))
+
+
 def adapter():
     """Each way to name the targets, with weights of each dtype."""
     unset = dict.fromkeys(["modules_to_save", "layers_to_transform", "revision"])
@@ -194,6 +207,7 @@ READERS = {
         "Infinity NaN \\u3000 \xe3\x80\x80 \xef\xbb\xbf",
     ),
     "snapshot": (snapshot, NUMBERS + " $header $layout $state"),
+    "config": (configs, JSON + ' "linear" "sliding_attention", "head_dim":2, "n_inner":1, NaN'),
     "adapter": (
         adapter,
         JSON + ' "use_dora":true, "q_proj", "lm_head", "1.mlp.up_proj", "pissa" 512 1e-300 I32',
