@@ -42,7 +42,7 @@ class Benchmark:
     peer: Figure | None
     target: float | None
     unit: str = "s"
-    once: bool = False  # For a slow run that measures memory, which needs no repeats.
+    once: bool = False  # For a run that takes minutes, or that measures only memory.
     operations: int | None = None  # Of the matrix products in the time that both figures give.
 
 

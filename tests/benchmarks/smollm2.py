@@ -88,7 +88,7 @@ def ladder() -> dict[str, Benchmark]:
 
 def step(flags: str, seq: int, target: float, *, has_chats: bool = False) -> Benchmark:
     ours, theirs = (side(flags, seq, has_chats=has_chats) for side in (headroom, pytorch))
-    return Benchmark(Figure(ours), Figure(theirs), target)
+    return Benchmark(Figure(ours), Figure(theirs), target, once=seq > 256)
 
 
 def smallest_lora(seq: int) -> Benchmark:

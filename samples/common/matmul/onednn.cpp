@@ -121,6 +121,7 @@ int multiply_in_panels(const Matrix& a, const Matrix& b, const Matrix& c, float 
 }  // namespace
 
 void onednn_matmul(const Matrix& a, const Matrix& b, const Matrix& c, float alpha, float beta) {
+  // A scaled product is left out, since oneDNN 2 and 3 take a scale in different ways.
   const bool has_instructions = dnnl_get_effective_cpu_isa() == dnnl_cpu_isa_avx512_core_bf16;
   if (has_instructions && a.dtype == DType::bfloat16 && c.count == 1 && alpha == 1) {
     native_bfloat16_matmul(a, b, c, beta);
