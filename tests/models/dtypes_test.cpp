@@ -73,40 +73,42 @@ TEST(DTypes, LargeProductsAreCutAlongEveryExtentAndStillRoundedOnce) {
 }
 
 // A matrix of whole numbers in the corner of a tensor, whose other elements are NaN.
-Tensor padded(Device& device, DType dtype, Shape shape, std::int64_t padding) {
-  const std::int64_t stride = shape[1] + padding;
-  std::vector<float> values = random_values(shape[0] * stride, shape[0] + shape[1]);
-  for (std::int64_t i = 0; i < std::ssize(values); ++i) {
-    values[i] = i % stride < shape[1] ? std::round(8 * values[i]) : NAN;
+struct Padded {
+  Padded(Device& device, DType dtype, Shape shape, bool transposed, std::int64_t padding) {
+    if (transposed) shape = {shape[1], shape[0]};
+    const std::int64_t stride = shape[1] + padding;
+    std::vector<float> values = random_values(shape[0] * stride, shape[0] + shape[1]);
+    for (std::int64_t i = 0; i < std::ssize(values); ++i) {
+      values[i] = i % stride < shape[1] ? std::round(8 * values[i]) : NAN;
+    }
+    tensor = as(dtype, device, to_device(device, values, {shape[0], stride}));
+    matrix = matrices_in(tensor, shape[0], shape[1], 1, 0);
+    matrix.transposed = transposed;
   }
-  return as(dtype, device, to_device(device, values, {shape[0], stride}));
-}
+
+  Tensor tensor;
+  Matrix matrix;
+};
 
 TEST(DTypes, BFloat16ProductsOfAnyLayoutAreExactAndLeaveThePadding) {
   std::mt19937 random(7);
-  const auto below = [&](unsigned limit) -> std::int64_t { return random() % limit; };
+  const auto up_to = [&](unsigned most) { return static_cast<std::int64_t>(1 + random() % most); };
   const auto device = make_test_device();
   for (int round = 0; round < 150; ++round) {
-    const Shape sizes = {1 + below(round % 4 == 0 ? 2 : 90), 1 + below(round % 3 == 0 ? 2100 : 40),
-                         1 + below(round % 5 == 0 ? 2 : 150)};
-    const bool turns_a = below(2) == 0;
-    const bool turns_b = below(2) == 0;
-    const Output output = below(2) == 0 ? Output::add : Output::overwrite;
-    const DType of_c = below(2) == 0 ? f32 : bf16;
-    const std::int64_t padding = 3 * below(2);
+    const std::int64_t rows = up_to(round % 4 == 0 ? 2 : 90);
+    const std::int64_t inner = up_to(round % 3 == 0 ? 2100 : 40);
+    const std::int64_t columns = up_to(round % 5 == 0 ? 2 : 150);
+    const bool turns_a = up_to(2) == 1;
+    const bool turns_b = up_to(2) == 1;
+    const Output output = up_to(2) == 1 ? Output::add : Output::overwrite;
+    const DType of_c = up_to(2) == 1 ? f32 : bf16;
+    const std::int64_t padding = 3 * (up_to(2) - 1);
     const auto product = [&](DType factors, DType result) {
-      const auto side = [&](const Tensor& tensor, bool turns) {
-        const Matrix matrix =
-            as_matrix(tensor).block(0, tensor.rows(), 0, tensor.columns() - padding);
-        return turns ? matrix.t() : matrix;
-      };
-      const Tensor a =
-          padded(*device, factors, {sizes[turns_a ? 1 : 0], sizes[turns_a ? 0 : 1]}, padding);
-      const Tensor b =
-          padded(*device, factors, {sizes[turns_b ? 2 : 1], sizes[turns_b ? 1 : 2]}, padding);
-      const Tensor c = padded(*device, result, {sizes[0], sizes[2]}, padding);
-      matmul(*device, side(a, turns_a), side(b, turns_b), side(c, false), output);
-      return to_host(*device, as(f32, *device, as(of_c, *device, c)));
+      const Padded a(*device, factors, {rows, inner}, turns_a, padding);
+      const Padded b(*device, factors, {inner, columns}, turns_b, padding);
+      const Padded c(*device, result, {rows, columns}, false, padding);
+      matmul(*device, a.matrix, b.matrix, c.matrix, output);
+      return to_host(*device, as(f32, *device, as(of_c, *device, c.tensor)));
     };
     ASSERT_THAT(product(bf16, of_c),
                 ::testing::Pointwise(::testing::NanSensitiveFloatEq(), product(f32, f32)))
